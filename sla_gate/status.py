@@ -104,7 +104,7 @@ def read_status(settings: Settings, store: Store, now: datetime) -> Status:
         last_poll, watcher, running = cursor.last_pass(tx), leases.live(tx), is_running(tx, settings, now)
         outages, backlog = _outages(tx), outbox.backlog(tx, now)
     views = _views(states, router)
-    blind = outages.get(LOGIN) or outages.get(API)
+    unreadable = outages.get(LOGIN) or outages.get(API)
     return Status(
         now=now,
         incidents=views,
@@ -112,7 +112,7 @@ def read_status(settings: Settings, store: Store, now: datetime) -> Status:
         watcher=watcher,
         running=running,
         has_rules=settings.rules.watching,
-        doubt=blind if running else NOT_RUNNING,
+        doubt=unreadable if running else NOT_RUNNING,
         warnings=_warnings(settings, [view.incident for view in views], outages),
         backlog=backlog,
         silences=list(router.silences),

@@ -69,5 +69,5 @@ def _watch(profile: Profile, seen: Seen, end: float, deadline: float) -> tuple[f
         result = forecast(profile, run, tasks, *(run.due + timedelta(seconds=at) for at in (deadline, now)))
         if result.late:
             return deadline - now, readings
-        now = (result.look_again_at - run.due).total_seconds()
+        now = (result.check_again_at - run.due).total_seconds()
     return None, readings

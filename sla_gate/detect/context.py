@@ -76,13 +76,13 @@ class DagContext:
         return owed_runs(self.dag, self.facts.attempts, is_triggered=self.facts.is_triggered)
 
     @cached_property
-    def unjudged(self) -> list[Attempt]:
+    def unevaluated(self) -> list[Attempt]:
         """The attempts that ended while the DAG was watched, and have no result yet."""
-        attempts = (one for one in self.facts.attempts if one.run.finished and not one.judged)
+        attempts = (one for one in self.facts.attempts if one.run.finished and not one.evaluated)
         return [one for one in attempts if not self.is_past(one) and not self.is_gated(one)]
 
     @cached_property
-    def last_word(self) -> Attempt | None:
+    def latest_result(self) -> Attempt | None:
         """The finished run for the latest data, if it is owed and has been evaluated.
 
         Of what happened before, only this one says what is wrong now.
@@ -95,7 +95,7 @@ class DagContext:
         last = max(finished, key=lambda one: (one.run.covers, one.run.ended), default=None)
         if last is None or not self.is_owed(last) or self.is_resting:
             return None
-        return last if last.judged or self.is_past(last) else None
+        return last if last.evaluated or self.is_past(last) else None
 
     @cached_property
     def _has_run_in_doubt(self) -> bool:
@@ -228,7 +228,7 @@ class DagContext:
 
         In an outage it is reported regardless: the outage inhibits it, and goes to its channels instead.
         """
-        if self.visibility.shaky and finding.dedup_key is None:
+        if self.visibility.degraded and finding.dedup_key is None:
             self.wake(self.now + RETRY)
             confirmed = False
         if (self.sees_runs() and confirmed) or self.visibility.outage:

@@ -64,7 +64,7 @@ def evaluate_dag(facts: DagFacts, rule: DagRule, visibility: Visibility) -> DagC
 def _settle_conditions(context: DagContext) -> None:
     """A condition that is no longer found has ended only if all that would show it has been read."""
     lacks_past = any(need.reading is Reading.PAST for need in context.needs)
-    if context.visibility.shaky and context.facts.has_incident:
+    if context.visibility.degraded and context.facts.has_incident:
         context.wake(context.now + RETRY)
     elif not context.facts.has_incident or (context.sees_runs() and not lacks_past):
         context.evaluation.settled |= CONDITIONS if context.visibility.polled else set()

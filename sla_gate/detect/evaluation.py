@@ -20,7 +20,7 @@ class Visibility:
     gaps: Sequence[datetime] = ()  # when each stretch of runs that is still unread was found
     has_every_run: bool = False  # so no DAG's past needs reading
     unreadable: Collection[str] = ()  # DAGs with a row that does not parse
-    shaky: bool = False  # Airflow seems unhealthy, but has not used up its grace
+    degraded: bool = False  # Airflow seems unhealthy, but has not used up its grace
     outage: str | None = None  # past its grace: the component that is down
     in_maintenance: Callable[[datetime], bool] = lambda _: False
     pause_is_agreed: Callable[[Dag, datetime], bool] = lambda *_: False  # by a silence at that time

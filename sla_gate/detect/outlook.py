@@ -45,12 +45,12 @@ class Outlook:
 def outlooks(context: DagContext) -> Iterator[Outlook]:
     now, state = context.now, context.state
     for deadline in context.rule.deadlines:
-        last, judged = deadline.calendar.at_or_before(now), state.deadlines.get(deadline.subject)
-        was_missed = judged == last and deadline.subject in state.missed and now - last < HORIZON
+        last, evaluated = deadline.calendar.at_or_before(now), state.deadlines.get(deadline.subject)
+        was_missed = evaluated == last and deadline.subject in state.missed and now - last < HORIZON
         if overdue := _still_not_done(context, deadline, last) if was_missed else None:
             yield overdue
         # One that has come is still listed until the watch has evaluated it.
-        at = last if judged and judged < last else deadline.calendar.after(now)
+        at = last if evaluated and evaluated < last else deadline.calendar.after(now)
         coming = occurrence_at(context, deadline, at) if abs(at - now) <= HORIZON else None
         # Beside a missed one, the next is worth a row only once it has a run.
         if coming and (coming.attempts or not overdue):

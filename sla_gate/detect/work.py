@@ -27,12 +27,12 @@ def _work_of(context: DagContext, attempt: Attempt, prove: bool) -> Work:
     if not attempt.latest or (attempt.worked is False and not attempt.failed):
         return Work.EMPTY if attempt.worked is False else Work.DONE
     # What `report` recorded of a run does not spare the watch from looking.
-    is_new = not attempt.judged and not context.is_past(attempt)
+    is_new = not attempt.evaluated and not context.is_past(attempt)
     if is_new and attempt.unread_since:
         context.has_tasks(attempt, urgent=False)
         return _unknown(context)
     # A failed task may have been cleared since it was read.
-    in_doubt = failed and not attempt.judged
+    in_doubt = failed and not attempt.evaluated
     if (prove or in_doubt or (is_new and _is_unusual(context, attempt))) and not context.has_tasks(attempt):
         return _unknown(context)
     if failed:

@@ -124,7 +124,7 @@ def ending_of(messages: Iterable[str]) -> Ending:
     handled = len(later) > _MOST_LINES_AFTER_CRASH or any(_HANDLED.search(one.line) for one in later)
     return Ending(
         _text(error),
-        _text(_telling_errors(passages[:first], besides=_text(error))),
+        _text(_informative_errors(passages[:first], besides=_text(error))),
         _text([*later[:_LINES_SHOWN], *later[-_LINES_SHOWN:]]) if went_on else "",
         crashed=grave and not handled,
     )
@@ -145,7 +145,7 @@ def _final_error(passages: Sequence[_Passage]) -> tuple[int, int]:
     return first, last
 
 
-def _telling_errors(passages: Sequence[_Passage], besides: str) -> list[_Passage]:
+def _informative_errors(passages: Sequence[_Passage], besides: str) -> list[_Passage]:
     """The two that say most, in their order: those with a cause or a stack trace, or else the latest."""
     errors = [passage for passage in passages if passage.is_specific and passage.text not in besides]
     ranked = sorted(range(len(errors)), key=lambda at: (errors[at].has_cause, errors[at].has_trace, at))

@@ -83,15 +83,15 @@ def explain(evidence: Evidence) -> Explanation:
         wrapper, output = error[: quoted.end()].strip(), error[quoted.end() :].strip().splitlines()
         logged = _program_output(messages)  # which goes further back, if it is the same output
         output = logged if output and output[-1] in logged else output
-        return _look_through(wrapper, caused_by, cause_in([wrapper, *chain]), output)
+        return _unwrap(wrapper, caused_by, cause_in([wrapper, *chain]), output)
     only_says_failed = not cause and not chain and _JOB_FAILED.search(error.partition("\n")[0])
     if is_pod or only_says_failed or _TRIGGER.match(error) or any(map(_EXIT_CODE.search, (error, *chain))):
         output = (is_pod and pods.container_output(messages)) or _program_output(messages)
-        return _look_through(error, caused_by, cause, output)
+        return _unwrap(error, caused_by, cause, output)
     return Explanation(error, cause, caused_by=caused_by)
 
 
-def _look_through(wrapper: str, caused_by: str, cause: Cause | None, output: Sequence[str]) -> Explanation:
+def _unwrap(wrapper: str, caused_by: str, cause: Cause | None, output: Sequence[str]) -> Explanation:
     ending = ending_of(output)
     codes = [int(code) for code in _EXIT_CODE.findall(f"{wrapper}\n{caused_by}")]
     # A shell reports a signal as 128 more than its number. Subprocess gives it as a negative, or by name.

@@ -39,14 +39,14 @@ def import_history(services: Services, progress: Progress = unseen) -> None:
             until = imported_until(tx)
         if until:
             with suppress(AirflowError):
-                _judge_dags(services, until, progress)
+                _evaluate_dags(services, until, progress)
         raise
     with store.write() as tx:
         pruning.prune(tx, now - settings.keep_history)
-    _judge_dags(services, now, progress)
+    _evaluate_dags(services, now, progress)
 
 
-def _judge_dags(services: Services, until: datetime, progress: Progress) -> None:
+def _evaluate_dags(services: Services, until: datetime, progress: Progress) -> None:
     settings, rules = services.settings, services.settings.rules.or_everything()
     floor = until - settings.keep_history
     with services.store.read() as tx:
@@ -56,9 +56,9 @@ def _judge_dags(services: Services, until: datetime, progress: Progress) -> None
             fingerprint, reached = _fingerprint(rule, settings), recorded.get(dag_id)
             since = reached.until if reached and reached.rules == fingerprint else None
             with services.store.read() as tx:
-                unjudged = past.first_unjudged(tx, dag_id, again=since is None)
-                if since is None or unjudged or rule.has_deadline:
-                    since = max(min(since or floor, unjudged or until), floor)
+                unevaluated = past.first_unevaluated(tx, dag_id, again=since is None)
+                if since is None or unevaluated or rule.has_deadline:
+                    since = max(min(since or floor, unevaluated or until), floor)
                     _Record(services, tx, dag, rule, fingerprint).write(since, until)
         progress("Evaluating DAGs", done, len(known))
 
@@ -98,9 +98,9 @@ class _Record:
         now: datetime | None = timeline.since
         deadline_at = min((one.calendar.after(timeline.since) for one in deadlines), default=None)
         while now and now <= until:
-            self._judge_runs(timeline, now)
+            self._evaluate_runs(timeline, now)
             if now == deadline_at:
-                self._judge_deadlines(timeline)
+                self._evaluate_deadlines(timeline)
                 deadline_at = min(one.calendar.after(now) for one in deadlines)
             if len(self._attempts) + len(self._deadlines) >= RECORDS_AT_ONCE:
                 self._commit(now)
@@ -110,11 +110,11 @@ class _Record:
                 now = min(now or deadline_at, deadline_at)
         self._commit(until)
 
-    def _judge_runs(self, timeline: Timeline, now: datetime) -> None:
+    def _evaluate_runs(self, timeline: Timeline, now: datetime) -> None:
         if timeline.advance(now, keep_watched=True):
             self._attempts += timeline.evaluate(_results).attempts
 
-    def _judge_deadlines(self, timeline: Timeline) -> None:
+    def _evaluate_deadlines(self, timeline: Timeline) -> None:
         timeline.announce()
         for record in timeline.evaluate(_deadlines).deadlines:
             # While the live watch ran, the deadlines of that time were the only ones.

@@ -78,12 +78,16 @@ def _follow(timeline: Timeline, dag: Dag, settings: Settings, period: Period) ->
         recheck_at = now + RECHECK if context.evaluation.findings and now != recheck_at else None
         moments = [timeline.next_change, recheck_at]
         if dag.active or moments[0]:
-            moments += [context.limit_at, _next_look(timeline, context), *(state.due_at for state in states)]
+            moments += [
+                context.limit_at,
+                _next_task_check(timeline, context),
+                *(state.due_at for state in states),
+            ]
             moments.append(settings.maintenance_until(now) if states else None)
         now = min((moment for moment in moments if moment and moment > now), default=None)
 
 
-def _next_look(timeline: Timeline, context: DagContext) -> datetime | None:
+def _next_task_check(timeline: Timeline, context: DagContext) -> datetime | None:
     """When the watch would have read a run's tasks again, for a forecast or a task's limit."""
     started = timeline.follows_tasks
     if started is None or context.wake_at is None:

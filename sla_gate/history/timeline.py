@@ -93,9 +93,9 @@ class Timeline:
             self._next = self._take()
         ended = [key for key in self._going if (at := self._stored[key].run.ended) and at <= now]
         for key in sorted(ended, key=lambda key: self._stored[key].run.ended or now):
-            self._finish(key, keep_watched and self._stored[key].judged)
+            self._finish(key, keep_watched and self._stored[key].evaluated)
         self._going = [key for key in self._going if key not in self._shown or not self._shown[key].run.ended]
-        return any(not self._shown[key].judged for key in ended)
+        return any(not self._shown[key].evaluated for key in ended)
 
     def upcoming(self) -> Iterator[Attempt]:
         """The attempts that are still to be created, with how they will end."""
@@ -112,7 +112,7 @@ class Timeline:
         for key in takewhile(
             lambda key: (self._shown[key].run.ended or since) > since, reversed(self._finished)
         ):
-            self._shown[key] = replace(self._shown[key], judged=True, worked=True)
+            self._shown[key] = replace(self._shown[key], evaluated=True, worked=True)
 
     def evaluate(self, detect: Detect, *, has_incident: bool = False, everything: bool = False) -> DagContext:
         """Makes the readings that an evaluation waits for, or with `everything`, all that are asked for."""
@@ -124,7 +124,7 @@ class Timeline:
         self.state = context.state
         for record in context.attempts:
             key = record.run.due, record.run.run_id, record.number
-            self._shown[key] = replace(self._shown[key], judged=True, worked=record.clean)
+            self._shown[key] = replace(self._shown[key], evaluated=True, worked=record.clean)
         return context
 
     def announce(self) -> None:
@@ -159,11 +159,11 @@ class Timeline:
         self._going.append(key)
         self._mirrored = self._mirrored.served_by(attempt.run, self.now)
 
-    def _finish(self, key: AttemptKey, judged: bool) -> None:
+    def _finish(self, key: AttemptKey, evaluated: bool) -> None:
         stored = self._stored[key]
         run = stored.run
         # Whether a run with a failed task did its work depends on the rule, so that is asked again.
-        worked = None if stored.failed and not judged else stored.worked
+        worked = None if stored.failed and not evaluated else stored.worked
         read_at = run.ended if run.run_id in self._tasks and stored.latest else None
         self._shown[key] = Attempt(
             run,
@@ -171,7 +171,7 @@ class Timeline:
             stored.latest,
             tasks_at=read_at,
             failed=stored.failed,
-            judged=judged,
+            evaluated=evaluated,
             worked=worked,
         )
         self._finished.append(key)

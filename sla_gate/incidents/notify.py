@@ -88,7 +88,7 @@ class Notifications:
 
     def _news(self) -> Iterator[Addressed]:
         escalated_to, unanswered_for = self._escalate()
-        for name in self._audience():
+        for name in self._channels():
             event = self._event_for(name)
             if name in escalated_to:
                 notice = self._notice(event or Event.REMINDER, name)
@@ -109,7 +109,7 @@ class Notifications:
         state.escalations += len(steps)
         return {name for step in steps for name in step.notify}, steps[-1].after if steps else None
 
-    def _audience(self) -> list[str]:
+    def _channels(self) -> list[str]:
         """An outage has no one owner, so it also goes wherever its effects would have gone."""
         inherited = self._downstream() if self.state.incident.dag_id is None else ()
         return list(dict.fromkeys([*self.router.channels(self.state), *inherited]))
@@ -165,7 +165,7 @@ class Notifications:
         if incident.is_snoozed(now):
             return incident.snoozed_until
         moments = [
-            self._remind_at(state.notified[name]) for name in self._audience() if name in state.notified
+            self._remind_at(state.notified[name]) for name in self._channels() if name in state.notified
         ]
         if incident.acknowledged_at:
             moments.append(incident.acknowledged_at + on_call.ACKNOWLEDGEMENT_LASTS)

@@ -81,7 +81,7 @@ class Attempt:
     unread_since: datetime | None = None  # tasks that failed since then may be missing from `failed`
     tasks_at: datetime | None = None  # when all of its tasks were read
     failed: tuple[Task, ...] = ()
-    judged: bool = False  # the watch has recorded its result
+    evaluated: bool = False  # the watch has recorded its result
     worked: bool | None = None  # whether it did its work, once that is recorded
     trusted: bool = False  # a past run, whose `failed` is whole and whose other tasks are not worth a request
 

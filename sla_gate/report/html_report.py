@@ -166,14 +166,14 @@ def _groups_of(row: DagRow, by: Grouping) -> Sequence[str]:
     return () if by == "dag" else (row.dag.owners if by == "owner" else row.dag.tags) or (NO_GROUP,)
 
 
-def _months(misses: Counter[date], judged: set[date], period: Period) -> list[list[Day]]:
+def _months(misses: Counter[date], evaluated: set[date], period: Period) -> list[list[Day]]:
     """Every day of the last months that the period touches."""
     first, last = period.since.date(), (period.until - timedelta.resolution).date()
     worst = max(misses.values(), default=1)
     months: dict[date, list[Day]] = {}
     day = first.replace(day=1)
     while day.replace(day=1) <= last:
-        count = misses[day] if day in judged else None
+        count = misses[day] if day in evaluated else None
         months.setdefault(day.replace(day=1), []).append(
             Day(day, count, math.ceil(SHADES * misses[day] / worst))
         )

@@ -34,7 +34,7 @@ class DagRow:
     budget: Budget | None = None
     response: Response = field(default_factory=Response)
     overdue: Sequence[Miss] = ()  # unfinished runs, which are among the misses
-    unjudged: int = 0  # runs from before the watch began, until `report` has evaluated them
+    unevaluated: int = 0  # runs from before the watch began, until `report` has evaluated them
     retried_tasks: Mapping[str, int] = field(default_factory=dict)
     timed: int = 0  # the runs behind the percentiles
     median: float | None = None
@@ -124,7 +124,7 @@ def days_with_checks(tx: Transaction, rows: Iterable[DagRow], period: Period) ->
 
 def why_no_attainment(rows: Sequence[DagRow]) -> str:
     total = total_row(rows).tally
-    if any(row.unjudged for row in rows):
+    if any(row.unevaluated for row in rows):
         return "These runs ended before the watch began. Run `sla-gate report` once to get their results."
     if total.excused or total.unobserved:
         return "Every check was excused, or has no known result."
@@ -152,7 +152,7 @@ def _rows(
             None if rule.target is None else Budget(rule.target, tally.met + tally.misses, tally.misses),
             _response(incidents.get(dag.dag_id, [])),
             late,
-            runs["unjudged"],
+            runs["unevaluated"],
             retried.get(dag.dag_id, {}),
         )
         yield _with_durations(tx, row, period)

@@ -36,7 +36,7 @@ _TIMED = sa.and_(
 _COUNTS = sa.select(
     sa.func.count().label("runs"),
     sa.func.count().filter(_run.state == RunState.FAILED.value).label("failed"),
-    sa.func.count().filter(_run.clean.is_(None)).label("unjudged"),
+    sa.func.count().filter(_run.clean.is_(None)).label("unevaluated"),
     *(sa.func.count().filter(_RESULT.in_([result.value])).label(result.value) for result in Result),
 )
 
@@ -94,7 +94,7 @@ def dags_with_runs(tx: Transaction) -> Iterator[str]:
 
 
 def run_results(tx: Transaction, dag_id: str, period: Period) -> Counter[str]:
-    """How many "runs" ended, how many "failed" or are "unjudged", and how many had each result."""
+    """How many "runs" ended, how many "failed" or are "unevaluated", and how many had each result."""
     row = tx.connection.execute(_COUNTS.where(_runs_of(tx, dag_id, period))).one()
     return Counter(row._asdict())
 

@@ -27,7 +27,7 @@ def evaluate_system(
     """It also brings the cursor's own findings up to date."""
     grace, outages = settings.airflow.grace, cursor.progress.outages
     _refresh_unmatched(tx, rules, cursor, now - grace if cursor.first_poll else now)
-    is_blind = any(name in outages for name in airflow_down.BLINDING)
+    is_blind = any(name in outages for name in airflow_down.UNREADABLE)
     evaluation = Evaluation(
         None,
         DagRule(notify=settings.airflow.notify or ()),
@@ -70,7 +70,7 @@ def _degraded(
         *watch_degraded.unreadable(unreadable, grace, now),
         *(
             watch_degraded.failing_jobs(progress.failing, grace, now)
-            or watch_degraded.not_judged(deferred, last_error)
+            or watch_degraded.not_evaluated(deferred, last_error)
         ),
     ]
 

@@ -25,7 +25,7 @@ def visibility_of(
         gaps=progress.gaps,
         has_every_run=progress.has_every_run,
         unreadable=progress.unreadable.keys(),
-        shaky=outage is None and any(subject in progress.outages for subject in airflow_down.HALTING),
+        degraded=outage is None and any(subject in progress.outages for subject in airflow_down.HALTING),
         outage=outage,
         in_maintenance=lambda moment: settings.maintenance_until(moment) is not None,
         pause_is_agreed=lambda dag, moment: agrees_to_pause(silences.at(tx, moment), dag),

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sla_gate.collect import Collector, MirrorWriter, SupersededError, health
 from sla_gate.config import RuleSet
-from sla_gate.detect.detectors.airflow_down import BLINDING
+from sla_gate.detect.detectors.airflow_down import UNREADABLE
 from sla_gate.gate import follow_up
 from sla_gate.gate.dead_gates import close_dead_gates
 from sla_gate.services import Services
@@ -199,7 +199,7 @@ class _Loop:
         with self._services.store.read() as tx:
             soonest = wakeups.soonest(tx, self._now)
         self._limit_at = soonest.limit_at
-        blind = next((progress.outages[name].detail for name in BLINDING if name in progress.outages), None)
+        blind = next((progress.outages[name].detail for name in UNREADABLE if name in progress.outages), None)
         behind = not blind and (behind or (soonest.wake_at is not None and soonest.wake_at <= self._now))
         pause, for_runs = self._collector.pauses(seconds, (now - self._passed_at).total_seconds())
         if (every := self._services.settings.airflow.poll_every) != "auto":

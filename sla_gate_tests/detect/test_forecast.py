@@ -294,17 +294,17 @@ def test_ten_thousand_instances_are_forecast_quickly():
 
 
 def test_a_run_with_ample_slack_is_not_read_before_it_ends():
-    assert forecast(ETL, RUN, (), at(240), DUE).look_again_at > at(80)
+    assert forecast(ETL, RUN, (), at(240), DUE).check_again_at > at(80)
 
 
 def test_readings_are_at_least_thirty_seconds_apart():
-    assert ask(ETL, etl_day(0)[:2], now=30, deadline=40.1).look_again_at == at(30.5)
+    assert ask(ETL, etl_day(0)[:2], now=30, deadline=40.1).check_again_at == at(30.5)
 
 
 def test_a_hung_task_is_found_in_a_few_readings_with_time_to_act():
     hung, result, readings = [task("extract", 0)], forecast(ETL, RUN, (), at(240), DUE), 0
     while not result.late:
-        now, readings = result.look_again_at, readings + 1
+        now, readings = result.check_again_at, readings + 1
         result = forecast(ETL, RUN, [*hung, task("transform"), task("load")], at(240), now)
     assert readings <= 6
     assert now < at(210)

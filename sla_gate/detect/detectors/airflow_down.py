@@ -8,9 +8,9 @@ from sla_gate.humanize import format_duration
 from sla_gate.model import Detail, Fact, Finding, Kind
 from sla_gate.model.progress import API, LOGIN, Outage
 
-BLINDING = (LOGIN, API)
+UNREADABLE = (LOGIN, API)
 # With any of these, runs cannot be expected to move or to be seen moving. Listed cause before effect.
-HALTING = (*BLINDING, "database", "scheduler")
+HALTING = (*UNREADABLE, "database", "scheduler")
 
 _CLAUSES = {API: "Airflow cannot be reached", LOGIN: "sla-gate cannot sign in to Airflow"}
 _RECOVERED = {API: "it answers again", LOGIN: "the login works"}

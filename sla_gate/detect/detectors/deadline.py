@@ -67,36 +67,36 @@ class DeadlineMissed(Detail, tag="deadline_missed"):
 
 
 def detect(context: DagContext) -> None:
-    judged, missed = {}, set()
+    evaluated, missed = {}, set()
     for deadline in context.rule.deadlines:
         last = context.state.deadlines.get(deadline.subject)
         if last is None and not (context.has_past(urgent=True) and context.visibility.polled):
             continue
-        judged[deadline.subject], result = _catch_up(context, deadline, last)
+        evaluated[deadline.subject], result = _catch_up(context, deadline, last)
         if result in (Result.MISSED, Result.EXCUSED):
             missed.add(deadline.subject)
     if any(deadline.tasks is None for deadline in context.rule.deadlines):
         # So that no request stands between a deadline and its verdict.
-        for attempt in context.unjudged[-1:]:
+        for attempt in context.unevaluated[-1:]:
             if attempt.run.state is RunState.SUCCESS:
                 context.has_tasks(attempt, urgent=False)
-    context.state = replace(context.state, deadlines=judged, missed=frozenset(missed))
+    context.state = replace(context.state, deadlines=evaluated, missed=frozenset(missed))
 
 
 def _catch_up(
-    context: DagContext, deadline: Deadline, judged: datetime | None
+    context: DagContext, deadline: Deadline, evaluated: datetime | None
 ) -> tuple[datetime, Result | None]:
     """Evaluates each occurrence that has come. Returns the last that is settled, and the latest result."""
     calendar, result = deadline.calendar, None
     # A new deadline begins with its latest occurrence, unless the DAG did not exist or was retired then.
     begin = calendar.at_or_before(context.now) - _SECOND
     floor = context.watched_since if context.state.rewatched else context.facts.mirrored.known_since
-    last = calendar.at_or_before(judged or max(begin, floor or begin))
-    if deadline.subject in context.state.missed and last == judged:
-        result = _judge_again(context, deadline, last)
+    last = calendar.at_or_before(evaluated or max(begin, floor or begin))
+    if deadline.subject in context.state.missed and last == evaluated:
+        result = _evaluate_again(context, deadline, last)
     while context.reached(at := calendar.after(last)):
         if occurrence := occurrence_at(context, deadline, at):
-            if (verdict := _judge(context, occurrence)) is None:
+            if (verdict := _evaluate(context, occurrence)) is None:
                 break
             result = verdict
         elif not context.sees_runs():
@@ -105,7 +105,7 @@ def _catch_up(
     return last, result
 
 
-def _judge_again(context: DagContext, deadline: Deadline, at: datetime) -> Result:
+def _evaluate_again(context: DagContext, deadline: Deadline, at: datetime) -> Result:
     """Keeps the text of a missed deadline true while its run goes on."""
     if (occurrence := occurrence_at(context, deadline, at)) is None:
         return Result.MISSED
@@ -121,7 +121,7 @@ def _judge_again(context: DagContext, deadline: Deadline, at: datetime) -> Resul
     return Result.MISSED
 
 
-def _judge(context: DagContext, occurrence: Occurrence) -> Result | None:
+def _evaluate(context: DagContext, occurrence: Occurrence) -> Result | None:
     """None means that it cannot be settled yet."""
     outcomes = [(attempt, _meets(context, occurrence, attempt)) for attempt in occurrence.attempts]
     if met := next((attempt for attempt, meets in outcomes if meets), None):

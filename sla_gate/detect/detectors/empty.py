@@ -39,7 +39,7 @@ class RunEmpty(Detail, tag="run_empty"):
 
 
 def detect(context: DagContext) -> None:
-    for attempt in context.unjudged:
+    for attempt in context.unevaluated:
         if attempt.latest and attempt.run.state is RunState.SUCCESS and context.is_owed(attempt):
             work = work_of(context, attempt)
             if work is Work.EMPTY and not _is_often_empty(context, attempt):

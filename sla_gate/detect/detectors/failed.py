@@ -24,9 +24,9 @@ def detect(context: DagContext) -> None:
     for attempt in context.unfinished:
         if not context.is_gated(attempt) and (failed := failures_that_count(attempt.failed, context.rule)):
             _while_running(context, attempt, failed)
-    for attempt in context.unjudged:
+    for attempt in context.unevaluated:
         _finished(context, attempt)
-    if (last := context.last_word) and _looks_failed(context, last):
+    if (last := context.latest_result) and _looks_failed(context, last):
         _from_before(context, last)
 
 
@@ -49,7 +49,7 @@ def _finished(context: DagContext, attempt: Attempt, anew: str = "") -> None:
         return
     failed = failures_that_count(attempt.failed, context.rule)
     # The list of all failed tasks goes by timestamps, which may be off. Only a first alert cannot wait.
-    if not failed and not context.has_tasks(attempt) and attempt.judged:
+    if not failed and not context.has_tasks(attempt) and attempt.evaluated:
         return
     if work_of(context, attempt) is not Work.UNKNOWN and (finding := _finding(context, attempt, failed)):
         context.find(replace(finding, dedup_key=f"{finding.dedup_key}{anew}"))
@@ -59,7 +59,7 @@ def _from_before(context: DagContext, last: Attempt) -> None:
     # Its incident was ended when the DAG stopped being watched, so it is news again.
     is_news_again = context.state.rewatched and context.is_past(last)
     anew = f" watched again {context.watched_since.timestamp()}" if is_news_again else ""
-    if not last.judged:
+    if not last.evaluated:
         if context.has_past():
             context.has_tasks(last)
             _finished(context, last, anew)

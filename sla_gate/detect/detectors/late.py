@@ -46,7 +46,7 @@ def detect(context: DagContext) -> None:
                 attempt.run.queued or attempt.run.attempt
             )
             context.find_absence(_finding(attempt.run, limit, start, holdup), confirmed=sure)
-    for attempt in context.unjudged:
+    for attempt in context.unevaluated:
         run, start = attempt.run, clock_start(context, attempt)
         if not (start and run.ended and run.ended > start + limit):
             continue

@@ -17,9 +17,9 @@ def detect(context: DagContext) -> None:
             holdup = holdup_of_run(context, attempt, run.started + sla)
             if finding := slow_run(run, sla, context.now, holdup.listed):
                 context.find_absence(holdup.named_in(finding))
-    for attempt in context.unjudged:
+    for attempt in context.unevaluated:
         _finished(context, attempt)
-    if (last := context.last_word) and not last.judged and context.rule.sla != "auto":
+    if (last := context.latest_result) and not last.evaluated and context.rule.sla != "auto":
         _finished(context, last)
 
 

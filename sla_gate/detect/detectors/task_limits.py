@@ -67,7 +67,7 @@ def detect(context: DagContext) -> None:
     if not context.rule.tasks:
         return
     has_limits = any(rule.sla or rule.finish_within for rule in context.rule.tasks.values())
-    for attempt in (*context.unfinished, *context.unjudged):
+    for attempt in (*context.unfinished, *context.unevaluated):
         run = attempt.run
         if run.run_type is RunType.BACKFILL or not attempt.latest:
             continue
@@ -79,7 +79,7 @@ def detect(context: DagContext) -> None:
             if not run.finished:
                 _read_when_due(context, attempt, rule, among)
             if attempt.tasks_at:
-                _judge(context, attempt, pattern, rule, among, attempt.tasks_at)
+                _evaluate(context, attempt, pattern, rule, among, attempt.tasks_at)
 
 
 def _read_when_due(context: DagContext, attempt: Attempt, rule: TaskRule, among: Sequence[Task]) -> None:
@@ -98,7 +98,7 @@ def _read_when_due(context: DagContext, attempt: Attempt, rule: TaskRule, among:
         context.keep_tasks_fresh(attempt, min(rule.sla, max(rule.sla / 4, RECHECK)))
 
 
-def _judge(
+def _evaluate(
     context: DagContext,
     attempt: Attempt,
     pattern: str,

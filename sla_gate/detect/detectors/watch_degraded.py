@@ -39,7 +39,7 @@ class Unreadable(Detail, tag="unreadable"):
 
 
 @dataclass(frozen=True)
-class NotJudged(Detail, tag="not_judged"):
+class NotEvaluated(Detail, tag="not_judged"):  # the tag is stored
     dag_ids: tuple[str, ...]
     count: int
     error: str | None
@@ -100,8 +100,8 @@ def unreadable(rows: Mapping[str, Mapping[str, datetime]], grace: timedelta, now
     return [_finding(Unreadable(names, len(lasting)), lasting[0][0], "unreadable rows")] if lasting else []
 
 
-def not_judged(deferred: Mapping[str, datetime], error: str | None) -> list[Finding]:
-    detail = NotJudged(tuple(deferred)[:MOST_NAMED], len(deferred), error)
+def not_evaluated(deferred: Mapping[str, datetime], error: str | None) -> list[Finding]:
+    detail = NotEvaluated(tuple(deferred)[:MOST_NAMED], len(deferred), error)
     return [_finding(detail, min(deferred.values()), "DAGs")] if deferred else []
 
 

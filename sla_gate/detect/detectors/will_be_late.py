@@ -81,7 +81,7 @@ def _forecast(context: DagContext, attempt: Attempt, deadline: datetime) -> None
         return
     expected = forecast(profile, run, context.tasks(attempt), deadline, attempt.tasks_at)
     if not expected.late:
-        context.keep_tasks_fresh(attempt, expected.look_again_at - attempt.tasks_at)
+        context.keep_tasks_fresh(attempt, expected.check_again_at - attempt.tasks_at)
         return
     context.find(
         Finding(

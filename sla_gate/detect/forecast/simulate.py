@@ -43,7 +43,7 @@ class Forecast:
     late: bool  # warn now
     finish: datetime  # the median of the replays
     task_id: str | None  # the first unfinished task on the path to that finish, or the sensor that sets it
-    look_again_at: datetime
+    check_again_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ def forecast(
         late=slack < 0,
         finish=now + timedelta(seconds=finish),
         task_id=task_id or None,
-        look_again_at=now + timedelta(seconds=wait),
+        check_again_at=now + timedelta(seconds=wait),
     )
 
 

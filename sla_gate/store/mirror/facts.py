@@ -30,11 +30,11 @@ _TROUBLED = sa.select(incidents.c.dag_id).where(
 _OF_DAG = sa.select(*runs.COLUMNS).where(of_airflow(attempts), attempts.c.dag_id == sa.bindparam("dag_id"))
 _SUCCESSES = _OF_DAG.where(attempts.c.state == RunState.SUCCESS.value)
 _NEWEST_FIRST = attempts.c.ended.desc()
-_UNJUDGED = _OF_DAG.where(attempts.c.watched == sa.false())
+_UNEVALUATED = _OF_DAG.where(attempts.c.watched == sa.false())
 _WINDOW = sa.union_all(
     sa.select(_OF_DAG.where(attempts.c.ended.is_not(None)).order_by(_NEWEST_FIRST).limit(WINDOW).subquery()),
-    _UNJUDGED.where(attempts.c.ended.is_(None)),
-    _UNJUDGED.where(attempts.c.ended >= sa.bindparam("since")),
+    _UNEVALUATED.where(attempts.c.ended.is_(None)),
+    _UNEVALUATED.where(attempts.c.ended >= sa.bindparam("since")),
 )
 _LAST_SUCCESS = _SUCCESSES.where(attempts.c.clean.is_not(False)).order_by(_NEWEST_FIRST).limit(1)
 _LONGEST = (
@@ -126,8 +126,8 @@ def save(tx: Transaction, outcomes: Iterable[dict[str, Any]]) -> None:
     tx.run_many(_SAVE, outcomes)
 
 
-def _attempts(tx: Transaction, dag_id: str, unjudged_since: datetime) -> list[Attempt]:
-    values = {"dag_id": dag_id, "since": unjudged_since}
+def _attempts(tx: Transaction, dag_id: str, unevaluated_since: datetime) -> list[Attempt]:
+    values = {"dag_id": dag_id, "since": unevaluated_since}
     rows = {(row[1], row[9]): row for row in tx.run(_WINDOW, **values)}
     if len(rows) >= WINDOW and not any(row[2] == RunState.SUCCESS.value for row in rows.values()):
         rows |= {(row[1], row[9]): row for row in tx.run(_LAST_SUCCESS, **values)}

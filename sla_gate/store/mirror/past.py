@@ -74,7 +74,7 @@ def unfinished(tx: Transaction) -> set[RunKey]:
     return {key for state in (RunState.QUEUED, RunState.RUNNING) for key in runs.unfinished(tx, state)}
 
 
-def first_unjudged(tx: Transaction, dag_id: str, *, again: bool) -> datetime | None:
+def first_unevaluated(tx: Transaction, dag_id: str, *, again: bool) -> datetime | None:
     """The earliest end of an attempt with no result, or `again`, with none from the live watch."""
     query = sa.select(_run.ended).where(_of(tx, dag_id), _run.watched == sa.false(), _run.ended.is_not(None))
     query = query if again else query.where(_run.clean.is_(None))
