@@ -4,55 +4,85 @@ Ctrl-C ends it early, with the totals of the fleets that were finished.
 """
 
 import argparse
+import gc
 import logging
 import sys
 import time
-from collections import Counter
+import traceback
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 
-from sla_gate_tests.simulation.driver import simulate
+from sla_gate_tests.simulation import totals
+from sla_gate_tests.simulation.checks import Violation
+from sla_gate_tests.simulation.driver import Result, simulate
 from sla_gate_tests.simulation.old_faults import FAULTS
+from sla_gate_tests.simulation.plan import START
 from sla_gate_tests.simulation.shrink import shrink
 from sla_gate_tests.simulation.strategies import draw_plan
 
 
-def main():
+def main(arguments=None):
+    options = _parser().parse_args(arguments)
+    if options.totals:
+        records = totals.read(options.totals)
+    else:
+        records = totals.read([options.log] if options.log and options.log.exists() else [])
+        with FAULTS.get(options.put_back, nullcontext)(), suppress(KeyboardInterrupt):
+            for seed in (seed for seeds in options.seeds for seed in seeds):
+                if seed not in records or records[seed]["violations"]:
+                    records[seed] = _run(seed, options)
+    print(totals.summary(records.values()))
+    return any(record["violations"] for record in records.values())
+
+
+def _parser():
     parser = argparse.ArgumentParser(description="Runs the watch on random fleets, and checks its messages.")
-    parser.add_argument("--fleets", type=int, default=100)
-    parser.add_argument("--dags", type=int, default=15, help="in each fleet")
-    parser.add_argument("--days", type=int, default=7, help="that each fleet runs for")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--shrink", action="store_true", help="cut each failing plan down, which is slow")
-    parser.add_argument("--put-back", choices=FAULTS, help="a fault for the simulation to find")
-    options = parser.parse_args()
-    logging.getLogger("sla_gate").setLevel(logging.ERROR)
-    totals, sorts = Counter(), Counter()
-
-    def run(plan):
-        result = simulate(plan)
-        totals.update({"fleets": 1, "fleet-days": plan.days, "DAG-days": plan.days * len(plan.dags)})
-        totals.update({"passes": result.passes, "crashes": result.crashes, "messages": len(result.sent)})
-        totals.update({"alerts owed": result.alerts_owed, "violations": len(result.violations)})
-        sorts.update(f"{one.promise} ({one.kind})" for one in result.violations)
-        for dag, violation in {one.dag: one for one in reversed(result.violations)}.items():
-            smaller = shrink(plan, violation) if options.shrink else plan
-            _show(smaller, result if smaller is plan else simulate(smaller), dag)
-
-    with FAULTS.get(options.put_back, nullcontext)(), suppress(KeyboardInterrupt):
-        for number in range(options.fleets):
-            run(draw_plan(f"{options.seed}/{number}", options.dags, options.days))
-    print(", ".join(f"{count:,} {name}" for name, count in (totals | sorts).items()))
-    print(f"{totals['violations']} violations, in {time.process_time():.0f} s of CPU")
-    return bool(sorts)
+    add = parser.add_argument
+    add("seeds", nargs="*", type=seed_range, default=[range(40)], help="one for each fleet: 7, or 0-39")
+    add("--days", type=int, default=7, help="that each fleet runs for")
+    add("--dags", type=int, help="in each fleet; by default from 1 to 20, mostly few")
+    add("--log", type=Path, help="keeps each fleet's result; seeds that have passed in it are skipped")
+    add("--totals", type=Path, nargs="+", metavar="LOG", help="only add up these logs")
+    add("--shrink", action="store_true", help="cut each failing plan down, which is slow")
+    add("--put-back", choices=FAULTS, help="a fault for the simulation to find")
+    return parser
 
 
-def _show(plan, result, dag):
+def seed_range(text):
+    first, _, last = text.partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+def _run(seed, options):
+    began = time.process_time()
+    plan = draw_plan(seed, options.days, options.dags)
+    result = _simulate_to_the_end(plan)
+    record = totals.record_of(seed, plan, result, time.process_time() - began)
+    if options.log:
+        totals.append(options.log, record)
+    for dag, violation in {one.dag: one for one in reversed(result.violations)}.items():
+        smaller = shrink(plan, violation) if options.shrink else plan
+        _show(seed, smaller, result if smaller is plan else simulate(smaller), dag)
+    return record
+
+
+def _simulate_to_the_end(plan):
+    """An exception in one fleet is a violation, and does not end the long run."""
+    try:
+        return simulate(plan)
+    except Exception as error:
+        return Result([Violation("exception", None, type(error).__name__, START, traceback.format_exc())])
+
+
+def _show(seed, plan, result, dag):
     violations = [one for one in result.violations if one.dag == dag]
     alone = replace(plan, dags=tuple(one for one in plan.dags if one.name == dag))
     sent = [one for one in result.sent if one.dag in (dag, None) and one.event != "reminder"]
-    print(*violations[:3], alone, *sent, sep="\n  ", end="\n\n", flush=True)
+    print(f"Seed {seed}", *violations[:3], alone, *sent, sep="\n  ", end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
+    logging.getLogger("sla_gate").setLevel(logging.ERROR)
+    gc.set_threshold(100_000)  # by default, the collector runs many times in each pass
     sys.exit(main())

@@ -1,21 +1,17 @@
 """Runs the watch through a plan.
 
-A pass is dear, so the watch does not poll all day. It polls around each change, when it asks to, and every
+A pass is costly, so the watch does not poll all day. It polls around each change, when it asks to, and every
 minute while an owed message is outstanding. To the watch, the time in between is a pause like any other.
 """
 
 import math
 import random
 import threading
-from contextlib import ExitStack
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
-from unittest.mock import patch
 
-from sla_gate.airflow import time_budget
 from sla_gate.model import Severity
 from sla_gate.store.leases import Role
 from sla_gate_tests.scene import Scene
@@ -23,6 +19,7 @@ from sla_gate_tests.simulation import plan as p
 from sla_gate_tests.simulation.checks import Checks, Sent, Violation
 from sla_gate_tests.simulation.plan import MINUTE, SECOND, START
 from sla_gate_tests.simulation.playback import Playback
+from sla_gate_tests.simulation.shortcuts import shortcuts
 
 PASSES_WHILE_BEHIND = 4  # a slow Airflow keeps the watch behind for ever
 CLOSE_POLLS = 0.25  # the share of changes that get a poll just before and just after them
@@ -35,15 +32,19 @@ class Killed(BaseException):
 
 @dataclass(frozen=True)
 class Result:
-    sent: list
     violations: list
-    alerts_owed: int
-    passes: int
-    crashes: int
+    sent: tuple = ()
+    owed: tuple = ()  # the kind of each alert that was owed
+    passes: int = 0
+    crashes: int = 0
 
 
 def simulate(plan, *, keeps_caches=True):
-    with TemporaryDirectory() as folder, Scene(Path(folder), plan.major) as scene:
+    with (
+        shortcuts(lambda: scene.now),
+        TemporaryDirectory() as folder,
+        Scene(Path(folder), plan.major) as scene,
+    ):
         scene.keeps_caches = keeps_caches
         return Driver(scene, plan).run()
 
@@ -64,16 +65,16 @@ class Driver:
         scene.airflow.answers_at = self._on_request
 
     def run(self):
-        with _only_simulated_time(self.scene), ExitStack() as stack:
-            stack.callback(self._drop_hosts)
+        try:
             self._poll()
             while (moment := self._next_poll()) <= self.plan.end:
                 self.playback.advance(moment)
                 self._poll()
-        owed = sum(duty.violation.promise == "lost alert" for duty in self.checks.duties)
-        return Result(
-            self.checks.sent, self._errors + self.checks.violations(), owed, self._passes, self._kills
-        )
+        finally:
+            self._drop_hosts()
+        owed = [duty.violation.kind for duty in self.checks.duties if duty.violation.promise == "lost alert"]
+        violations = self._errors + self.checks.violations()
+        return Result(violations, tuple(self.checks.sent), tuple(owed), self._passes, self._kills)
 
     def _poll_times(self):
         changes = {event.start for event in self.plan.events}
@@ -178,12 +179,6 @@ class Driver:
             if host.services:
                 host.services.store.close()
         self._hosts, self._standby = [], None
-
-
-def _only_simulated_time(scene):
-    """No real time limit decides anything, so a request needs no thread of its own."""
-    clock = SimpleNamespace(monotonic=lambda: scene.now.timestamp())
-    return patch.multiple(time_budget, time=clock, call_within=lambda _, work: work())
 
 
 def _in_main_thread():

@@ -1,11 +1,16 @@
 """Hypothesis strategies for plans. Times cluster around the runs and the deadline, where they interact."""
 
+import random
+from dataclasses import replace
+from functools import cache
+
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from sla_gate_tests.simulation import plan as p
 
-VERSIONS = ("3.3.2", "2.11.2", "2.9.3", "2.10.5", "3.0.6", "3.1.8", "3.2.2", "3.4.1")
+VERSIONS = ("2.9.3", "2.10.5", "2.11.2", "3.0.6", "3.1.8", "3.2.2", "3.3.2", "3.4.1")
+FLEETS_IN_100 = {1: 36, 2: 32, 3: 18, 5: 9, 10: 3, 20: 2}  # by their number of DAGs
 
 
 def _one_of(*values):
@@ -20,9 +25,9 @@ _MINUTES = _one_of(1, 4, 30, 150, 600, 1500, 3000)
 _SHORT = _one_of(1, 4, 30, 150, 600)
 
 
-def _times(days):
-    clock = st.tuples(_one_of(4, 4, 5, 6, 10, 16, 22), _one_of(-30, -2, 0, 1, 19, 21, 40))
-    return st.builds(lambda day, at: (day * 24 + at[0]) * 60 + at[1], st.integers(0, days - 1), clock)
+def _times(day):
+    hours, minutes = _one_of(4, 4, 5, 6, 10, 16, 22), _one_of(-30, -2, 0, 1, 19, 21, 40)
+    return st.builds(lambda hour, minute: (day * 24 + hour) * 60 + minute, hours, minutes)
 
 
 def _dag_events(at):
@@ -45,63 +50,74 @@ def _dag_events(at):
     )
 
 
-@st.composite
-def _stories(draw, days):
-    """One event, or a bad run together with what a person does about it."""
-    at = _times(days)
-    event = draw(_dag_events(at))
-    if isinstance(event, p.Clear | p.ExtraRun) and draw(st.booleans()):
-        return p.NextRun(max(event.at - 600, 0), draw(_OUTCOMES)), event
-    return (event,)
+@cache
+def _stories(day):
+    return _dag_events(_times(day)).flatmap(_with_its_cause)
+
+
+def _with_its_cause(event):
+    """A person's rerun often answers a bad run."""
+    alone = st.just((event,))
+    if not isinstance(event, p.Clear | p.ExtraRun):
+        return alone
+    return alone | _OUTCOMES.map(lambda outcome: (p.NextRun(max(event.at - 600, 0), outcome), event))
 
 
 @st.composite
-def _dags(draw, name, days):
+def _dags(draw, name, events, days):
     trigger = draw(_one_of("cron", "cron", "cron", "asset", "outside"))
-    events = sum(draw(st.lists(_stories(days), min_size=1, max_size=1 + days // 2)), ())
     if draw(st.integers(0, 5)) == 5:
-        deploy = p.Deploy(draw(_times(days)), draw(_one_of(0, 3, 30)))
+        deploy = p.Deploy(draw(_times(draw(st.integers(0, days // 3)))), draw(_one_of(0, 3, 30)))
         first_run = p.NextRun(deploy.at, draw(_OUTCOMES), draw(_one_of(20, 1200)))
         events = (deploy, first_run, *(event for event in events if event.at > deploy.at + deploy.minutes))
     return p.DagPlan(
         name,
         trigger,
         hour=draw(_one_of(4, 4, 16)),
-        every=draw(_one_of(24, 24, 12, 6)) if trigger == "cron" else 24,
+        every=draw(_one_of(24, 24, 24, 24, 12, 6)) if trigger == "cron" else 24,
         catchup=trigger == "cron" and draw(st.booleans()),
         limits=tuple(limit for limit in p.LIMITS if draw(st.booleans())),
         events=events,
     )
 
 
-def _fleet_events(days):
-    at = _times(days) | st.just(0)
+@cache
+def _fleet_events(day):
+    at = _times(day)
+    from_midnight = at | st.just(day * 24 * 60)
     return st.one_of(
-        st.builds(p.SlowReplies, at, _one_of(150, 600, 1500), _one_of(0.3, 1.6, 4.1, 20)),
-        st.builds(p.WrongStamps, at, _one_of(600, 3000), _one_of(-15, -2, 2, 15)),
-        st.builds(p.LateCommits, at, _one_of(150, 1500), _one_of(5, 45, 180)),
-        st.builds(p.ApiOutage, _times(days), _SHORT),
-        st.builds(p.SchedulerOutage, _times(days), _MINUTES),
-        st.builds(p.WatchStopped, _times(days), _MINUTES),
-        st.builds(p.ManyRuns, _times(days)),
-        st.builds(p.Crash, at, st.integers(0, 20)),
+        st.builds(p.SlowReplies, from_midnight, _one_of(150, 600, 1500), _one_of(0.3, 1.6, 4.1, 20)),
+        st.builds(p.WrongStamps, from_midnight, _one_of(600, 3000), _one_of(-15, -2, 2, 15)),
+        st.builds(p.LateCommits, from_midnight, _one_of(150, 1500), _one_of(5, 45, 180)),
+        st.builds(p.ApiOutage, at, _SHORT),
+        st.builds(p.SchedulerOutage, at, _MINUTES),
+        st.builds(p.WatchStopped, at, _MINUTES),
+        st.builds(p.ManyRuns, at),
+        st.builds(p.Crash, from_midnight, st.integers(0, 20)),
     )
 
 
 @st.composite
-def plans(draw, dags=4, days=3):
+def plans(draw, dags, days):
+    """Each day has at least one event of a DAG, and most have one of Airflow or the watch."""
+    of_dag, of_fleet = [()] * dags, ()
+    for day in range(days):
+        for _ in range(1 + dags // 3):
+            of_dag[draw(st.integers(0, dags - 1))] += draw(_stories(day))
+        of_fleet += tuple(draw(_fleet_events(day)) for _ in range(draw(_one_of(1, 1, 0, 0, 2))))
     return p.Plan(
-        tuple(draw(_dags(f"dag{number:02}", days)) for number in range(dags)),
+        tuple(draw(_dags(f"dag{number:02}", events, days)) for number, events in enumerate(of_dag)),
         days,
         version=draw(st.sampled_from(VERSIONS)),
         hosts=draw(_one_of(1, 1, 2)),
         seed=draw(st.integers(0, 99)),
-        events=tuple(draw(st.lists(_fleet_events(days), min_size=2, max_size=2 + days))),
+        events=of_fleet,
     )
 
 
-def draw_plan(key, dags, days):
+def draw_plan(key, days, dags=None):
     """A plan that is independent of any other. Within one search, Hypothesis mostly varies earlier plans."""
+    dags = dags or random.Random(key).choices(list(FLEETS_IN_100), FLEETS_IN_100.values())[0]
     drawn = []
 
     @seed(key)
@@ -117,4 +133,4 @@ def draw_plan(key, dags, days):
         drawn.append(plan)
 
     keep()
-    return drawn[-1]
+    return replace(drawn[-1], version=VERSIONS[key % len(VERSIONS)])
