@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 
 from sla_gate.model import Launch, Outcome
 from sla_gate.store.tables import audits
-from sla_gate.store.transaction import Transaction
+from sla_gate.store.transaction import Transaction, rows_of
+
+_OPEN = rows_of(audits).where(audits.c.closed_at.is_(None))
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def still_open(tx: Transaction) -> list[OpenAudit]:
             timedelta(seconds=row.sla_seconds),
             row.seen_at,
         )
-        for row in tx.select(audits, audits.c.closed_at.is_(None))
+        for row in tx.run(_OPEN)
     ]
 
 

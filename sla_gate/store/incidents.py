@@ -17,19 +17,20 @@ from sla_gate.model.incident_state import IncidentState
 from sla_gate.store import incident_events
 from sla_gate.store.tables import counted, incidents
 from sla_gate.store.tables import incident_events as events
-from sla_gate.store.transaction import Transaction
+from sla_gate.store.transaction import Transaction, rows_of
 
 _FINDING = TypeAdapter(Finding)
 _STATE = TypeAdapter(IncidentState)
 _COLUMNS = [field.name for field in fields(Incident) if field.name != "finding"]
 _IS_OPEN = incidents.c.ended_at.is_(None)
+_TRACKED = rows_of(incidents).where(incidents.c.tracked == sa.true())
 
 logger = logging.getLogger(__name__)
 
 
 def tracked(tx: Transaction) -> list[IncidentState]:
     """Those that are open, may reopen, or have a message due. They are shared: copy one to change it."""
-    return [_state(row) for row in tx.select(incidents, incidents.c.tracked == sa.true())]
+    return [_state(row) for row in tx.run(_TRACKED)]
 
 
 def open_states(tx: Transaction) -> list[IncidentState]:

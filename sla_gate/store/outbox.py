@@ -13,7 +13,7 @@ from sla_gate.model import Event, Notice, Severity
 from sla_gate.store import incident_events
 from sla_gate.store.outbox_tables import alerts, channels, heartbeats, references
 from sla_gate.store.tables import incidents
-from sla_gate.store.transaction import Transaction
+from sla_gate.store.transaction import Transaction, of_airflow, rows_of
 
 # An alert that keeps failing gives way to the others after this many tries, so that it cannot block them.
 TRIES_PER_TURN = 3
@@ -84,6 +84,13 @@ class Backlog:
 _NOTICE = TypeAdapter(Notice)
 _STATE = TypeAdapter(ChannelState)
 _WAITS = alerts.c.parked_at.is_(None)
+_PARKED = rows_of(alerts).where(~_WAITS).order_by(alerts.c.id)
+_COUNT_WAITING = sa.select(sa.func.count()).where(of_airflow(alerts), _WAITS)
+_WAITING_SINCE = (
+    sa.select(alerts.c.channel, sa.func.min(alerts.c.queued_at))
+    .where(of_airflow(alerts), _WAITS)
+    .group_by(alerts.c.channel)
+)
 
 
 def enqueue(tx: Transaction, notice: Notice, channel: str, now: datetime) -> None:
@@ -109,12 +116,11 @@ def backlog(tx: Transaction, now: datetime) -> Backlog:
     oldest = waiting_since(tx)
     states = {row.name: _STATE.validate_json(row.state) for row in tx.select(channels)}
     errors = {name: state.error for name, state in sorted(states.items()) if state.error}
-    count = sa.select(sa.func.count()).where(tx.ours(alerts), _WAITS)
     return Backlog(
-        waiting=tx.connection.execute(count).scalar_one(),
+        waiting=tx.run(_COUNT_WAITING).scalar_one(),
         parked=tuple(
             Parked(row.channel, _NOTICE.validate_json(row.notice).incident.summary, row.reason, row.parked_at)
-            for row in sorted(tx.select(alerts, ~_WAITS), key=lambda row: row.id)
+            for row in tx.run(_PARKED)
         ),
         troubled={name: error for name, error in errors.items() if name in oldest},
         broken={name: error for name, error in errors.items() if states[name].is_broken(now)},
@@ -140,8 +146,7 @@ def prune(tx: Transaction, before: datetime) -> None:
 
 def waiting_since(tx: Transaction) -> dict[str, datetime]:
     """The channels that alerts wait for, each with when its oldest was queued."""
-    query = sa.select(alerts.c.channel, sa.func.min(alerts.c.queued_at)).where(tx.ours(alerts), _WAITS)
-    return {row[0]: row[1] for row in tx.connection.execute(query.group_by(alerts.c.channel))}
+    return {row[0]: row[1] for row in tx.run(_WAITING_SINCE)}
 
 
 def waiting_incidents(tx: Transaction, channel: str) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
@@ -47,7 +47,10 @@ class Transaction:
             self.connection.execute(prepared, given)
 
     def select(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> Sequence[sa.Row[Any]]:
-        return self.connection.execute(table.select().where(self.ours(table), *where)).all()
+        rows: Sequence[sa.Row[Any]] = self.run(
+            rows_of(table).where(*where) if where else rows_of(table)
+        ).all()
+        return rows
 
     def update(self, table: sa.Table, *where: sa.ColumnElement[bool], **values: Any) -> int:
         return self.connection.execute(table.update().where(self.ours(table), *where).values(values)).rowcount
@@ -80,6 +83,11 @@ class Transaction:
 
 def of_airflow(table: sa.Table) -> sa.ColumnElement[bool]:
     return table.c.airflow_id == sa.bindparam("airflow")
+
+
+@cache
+def rows_of(table: sa.Table) -> sa.Select[Any]:
+    return table.select().where(of_airflow(table))
 
 
 def among(column: sa.Column[Any], name: str) -> sa.ColumnElement[bool]:
