@@ -82,9 +82,10 @@ class Driver:
         for dag in self.playback.history:
             changes |= {event.start for event in dag.plan.all(p.Period, p.RuleEdit)}
             changes |= {period.end for period in dag.unavailable}
-            changes |= {moment for one in dag.attempts for moment in (one.queued, one.ended)}
+            changes |= {moment for one in dag.attempts for moment in (one.queued, one.ended, one.erased)}
+            changes |= {one.first_try_ended for one in dag.attempts if one.retried}
         yield self.plan.end
-        for change in sorted(moment for moment in changes if moment > START):
+        for change in sorted(moment for moment in changes if START < moment < p.NEVER):
             yield change.replace(second=0) + MINUTE  # one poll serves all the changes of a minute
             for late in self.plan.all(p.LateCommits):
                 if late.holds(change):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from sla_gate_tests.simulation import plan as p
 from sla_gate_tests.simulation.plan import DAY, HOUR, MINUTE, NEVER, SECOND, START
@@ -25,16 +26,26 @@ class Attempt:
     ended: datetime
     outcome: str
     number: int = 1
-    cleared: datetime = NEVER
+    retried: bool = False
+    erased: datetime = NEVER  # when it was cleared or deleted
+    deleted: bool = False
 
     @property
     def worked(self):
-        return self.outcome == "worked"
+        return self.outcome in ("worked", "teardown")
 
     @property
     def task_ended(self):
         """When the task that decides its outcome ends."""
         return self.ended - 5 * SECOND
+
+    @property
+    def first_try_ended(self):
+        return self.started + (self.task_ended - self.started) / 3
+
+    @property
+    def second_try_started(self):
+        return self.task_ended - (self.task_ended - self.started) / 3
 
 
 @dataclass
@@ -55,7 +66,7 @@ class DagHistory:
     def unavailable(self):
         return self.plan.all(p.Pause, p.Deploy, p.ImportFailure)
 
-    @property
+    @cached_property
     def slots(self):
         """The times at which it is meant to run. A new DAG starts with the last one before its deploy."""
         step = self.plan.every * HOUR
@@ -77,9 +88,9 @@ def history_of(plan):
     dags = [DagHistory(dag, plan) for dag in plan.dags]
     for dag in dags:
         _add_regular_runs(dag)
-        for event in dag.plan.all(p.Clear, p.ExtraRun):
+        for event in dag.plan.all(*_ACTIONS):
             if event.start > dag.deployed and _free_from(dag, event.start) == event.start:
-                (_clear if isinstance(event, p.Clear) else _add_extra_run)(dag, event)
+                _ACTIONS[type(event)](dag, event)
         dag.attempts.sort(key=lambda one: one.queued)
     return dags
 
@@ -98,7 +109,7 @@ def _add_regular_runs(dag):
             continue
         run_type = {"cron": "scheduled", "asset": "data", "outside": "manual"}[plan.trigger]
         due, dated = slot if is_cron else created, is_cron or dag.fleet.major == 2
-        life = _life(dag, created, fate)
+        life = _life(dag, created, fate) | {"retried": fate.retried and fate.outcome != "empty"}
         dag.attempts.append(Attempt(f"{run_type}__{slot:%m-%dT%H}", run_type, due, due, dated, slot, **life))
         previous_end = life["ended"]
 
@@ -121,16 +132,31 @@ def _add_extra_run(dag, event):
     dag.attempts.append(Attempt(run_id, event.run_type, due, covers, dated, None, **life))
 
 
-def _clear(dag, event):
-    cleared = event.start + 30 * SECOND
-    finished = [one for one in dag.attempts if one.ended < cleared and one.cleared == NEVER]
+def _erase(dag, event):
+    """The attempt that a person clears or deletes, if there is one."""
+    moment = event.start + 30 * SECOND
+    finished = [one for one in dag.attempts if one.ended < moment and one.erased == NEVER]
     if len(finished) <= event.back:
-        return
-    old = sorted(finished, key=lambda one: one.ended)[-1 - event.back]
-    is_reprocessed = event.by_backfill and dag.fleet.major == 3 and old.run_type == "scheduled"
-    run_type = "backfill" if is_reprocessed else old.run_type
-    dag.attempts.append(replace(old, run_type=run_type, number=old.number + 1, **_life(dag, cleared, event)))
-    old.cleared = cleared
+        return None
+    attempt = sorted(finished, key=lambda one: one.ended)[-1 - event.back]
+    attempt.erased = moment
+    return attempt
+
+
+def _clear(dag, event):
+    if old := _erase(dag, event):
+        is_reprocessed = event.by_backfill and dag.fleet.major == 3 and old.run_type == "scheduled"
+        run_type = "backfill" if is_reprocessed else old.run_type
+        life = _life(dag, old.erased, event) | {"retried": False, "erased": NEVER}
+        dag.attempts.append(replace(old, run_type=run_type, number=old.number + 1, **life))
+
+
+def _delete(dag, event):
+    if attempt := _erase(dag, event):
+        attempt.deleted = True
+
+
+_ACTIONS = {p.Clear: _clear, p.Delete: _delete, p.ExtraRun: _add_extra_run}
 
 
 def _life(dag, queued, event):

@@ -39,10 +39,10 @@ def seen_by(plan, moment):
     while True:
         slow = [one.seconds for one in plan.all(p.SlowReplies) if one.overlaps(moment, moment + HOUR)]
         end = moment + ALLOWANCE + max(slow, default=0) * SLOW_REQUESTS * SECOND
-        blind = [one for one in plan.all(p.ApiOutage, p.WatchStopped) if one.start < end and moment < one.end]
-        if not blind:
+        gaps = [one for one in plan.all(p.ApiOutage, p.WatchStopped) if one.start < end and moment < one.end]
+        if not gaps:
             return end
-        moment = max(one.end for one in blind)
+        moment = max(one.end for one in gaps)
 
 
 def problems_of(plan, history):
@@ -54,8 +54,8 @@ def _outages(plan):
     for kind in (p.ApiOutage, p.SchedulerOutage):
         for start, end in _merged(plan.all(kind)):
             # An outage of the API is the one thing that the watch sees while it cannot read Airflow.
-            sighted = replace(plan, events=tuple(one for one in plan.events if not isinstance(one, kind)))
-            owed = seen_by(sighted, start + GRACE) < end
+            without_it = replace(plan, events=tuple(one for one in plan.events if not isinstance(one, kind)))
+            owed = seen_by(without_it, start + GRACE) < end
             yield Problem(None, "airflow_down", start + GRACE, end, end, owed=owed, early=start)
     for slow in plan.all(p.SlowReplies):
         # Where a few requests for each DAG outlast the grace, "cannot be evaluated" is true.
@@ -115,8 +115,8 @@ class DagOracle:
         return self.is_owed(attempt) or bool(attempt.slot) or (attempt.run_type == "manual" and mostly_manual)
 
     def stays_visible(self, attempt):
-        """Clearing a run erases how it ended."""
-        return self.seen_by(attempt.ended) < attempt.cleared
+        """Clearing or deleting a run erases how it ended."""
+        return self.seen_by(attempt.ended) < attempt.erased
 
     def stands_out(self, attempt):
         """An empty run is noticed because it ends far sooner than usual, so there must be a usual."""
@@ -135,13 +135,13 @@ class DagOracle:
 
     def bad_runs(self):
         for one in self.attempts:
-            if not one.worked:
+            if one.outcome != "worked":
                 is_failed, is_empty = one.outcome == "failed", one.outcome == "empty"
                 yield Problem(
                     self.dag.name,
                     "empty" if is_empty else "failed",
                     one.ended,
-                    *self.recovery(one.covers, one.task_ended),
+                    *self.recovery(one.covers, one.ended if one.worked else one.task_ended),
                     critical=is_failed and self.is_owed(one),
                     owed=self.stays_visible(one) and (not is_empty or self.stands_out(one)),
                     run_id=one.run_id,
@@ -262,7 +262,7 @@ class DagOracle:
             was_met = has_rhythm and any(
                 one.ended + self.commit_delay(one.ended) < deadline
                 and self.stays_visible(one)
-                and (one.cleared > deadline)
+                and (one.erased > deadline)
                 for one in sure
             )
             if not was_met:

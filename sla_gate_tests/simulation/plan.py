@@ -19,7 +19,8 @@ LIMITS = {
 }
 
 # "hidden" is a green run with a failed task. "empty" is a green run that skipped every task.
-OUTCOMES = ("worked", "failed", "hidden", "empty")
+# "teardown" is a green run that did its work, and whose teardown task failed.
+OUTCOMES = ("worked", "failed", "hidden", "empty", "teardown")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class NextRun(Event):
     outcome: str = "worked"
     seconds: int = 1200
     delay: int | None = 0  # minutes until it is created; None if it never is
+    retried: bool = False  # the first try of a task fails, and Airflow tries again
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ class Clear(Event):
     outcome: str = "worked"
     seconds: int = 1200
     by_backfill: bool = False
+
+
+@dataclass(frozen=True)
+class Delete(Event):
+    """A person deletes a finished run: the newest, or one so many before it."""
+
+    back: int = 0
 
 
 @dataclass(frozen=True)

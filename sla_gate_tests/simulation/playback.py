@@ -11,12 +11,19 @@ from sla_gate_tests.simulation.history import history_of
 from sla_gate_tests.simulation.plan import HOUR, MINUTE, SECOND, START
 
 # A failed `load` fails the run. A failed `audit` does not, because `cleanup` runs anyway.
-GRAPH = {"load": (), "audit": ("cleanup",), "cleanup": TaskNode(trigger_rule="all_done")}
+GRAPH = {
+    "load": (),
+    "audit": ("cleanup",),
+    "cleanup": TaskNode(("teardown",), trigger_rule="all_done"),
+    "teardown": TaskNode(trigger_rule="all_done_setup_success"),
+}
+_SUCCEEDED = dict.fromkeys(GRAPH, "success")
 _TASK_STATES = {
-    "worked": {"load": "success", "audit": "success", "cleanup": "success"},
-    "failed": {"load": "failed", "audit": "success", "cleanup": "success"},
-    "hidden": {"load": "success", "audit": "failed", "cleanup": "success"},
-    "empty": {"load": "skipped", "audit": "skipped", "cleanup": "skipped"},
+    "worked": _SUCCEEDED,
+    "failed": _SUCCEEDED | {"load": "failed"},
+    "hidden": _SUCCEEDED | {"audit": "failed"},
+    "teardown": _SUCCEEDED | {"teardown": "failed"},
+    "empty": dict.fromkeys(GRAPH, "skipped"),
 }
 MANY_RUNS = 120
 
@@ -76,16 +83,28 @@ class Playback:
     def _dag_changes(self, dag):
         yield dag.deployed, partial(self._deploy, dag)
         for attempt in dag.attempts:
-            yield attempt.queued, partial(self._queue, dag, attempt)
-            yield attempt.started, partial(self._start, dag.name, attempt)
-            yield attempt.task_ended, partial(self._end_tasks, dag.name, attempt)
-            state = "failed" if attempt.outcome == "failed" else "success"
-            yield attempt.ended, partial(self._airflow.update_run, dag.name, attempt.run_id, state)
+            yield from self._run_changes(dag, attempt)
         edges = [edge for period in dag.unavailable for edge in (period.start, period.end)]
         edges += [edit.start for edit in dag.plan.all(p.RuleEdit)]
         for moment in {START, *edges, *dag.slots, *(attempt.queued for attempt in dag.attempts)}:
             if moment >= max(START, dag.deployed):
                 yield moment, partial(self._parse, dag)
+
+    def _run_changes(self, dag, attempt):
+        airflow, key = self._airflow, (dag.name, attempt.run_id)
+        yield attempt.queued, partial(self._queue, dag, attempt)
+        yield attempt.started, partial(self._start, dag.name, attempt)
+        if attempt.retried:
+            yield (
+                attempt.first_try_ended,
+                partial(airflow.set_task, *key, "load", "up_for_retry", max_tries=2),
+            )
+            yield attempt.second_try_started, partial(airflow.set_task, *key, "load", "running")
+        yield attempt.task_ended, partial(self._end_tasks, dag.name, attempt)
+        state = "failed" if attempt.outcome == "failed" else "success"
+        yield attempt.ended, partial(airflow.update_run, *key, state)
+        if attempt.deleted:
+            yield attempt.erased, partial(airflow.delete_run, *key)
 
     def _deploy(self, dag):
         plan = dag.plan

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sla_gate_tests.simulation import plan as p
 
 VERSIONS = ("2.9.3", "2.10.5", "2.11.2", "3.0.6", "3.1.8", "3.2.2", "3.3.2", "3.4.1")
-FLEETS_IN_100 = {1: 36, 2: 32, 3: 18, 5: 9, 10: 3, 20: 2}  # by their number of DAGs
+FLEETS_IN_100 = {1: 45, 2: 30, 3: 15, 5: 6, 10: 2, 20: 2}  # by their number of DAGs
 
 
 def _one_of(*values):
@@ -31,9 +31,8 @@ def _times(day):
 
 
 def _dag_events(at):
-    next_run = st.builds(p.NextRun, at, _OUTCOMES, _SECONDS)
     return st.one_of(
-        next_run,
+        st.builds(p.NextRun, at, _OUTCOMES, _SECONDS, retried=st.booleans()),
         st.builds(p.NextRun, at, _one_of("failed", "hidden", "empty")),
         st.builds(p.NextRun, at, _RERUN_OUTCOMES, delay=_one_of(None, None, 5, 45, 150)),
         st.builds(p.Clear, at, _one_of(0, 0, 0, 1, 7), _RERUN_OUTCOMES, _RERUN_SECONDS, st.booleans()),
@@ -46,6 +45,7 @@ def _dag_events(at):
             _RERUN_SECONDS,
         ),
         st.builds(lambda kind, *when: kind(*when), _one_of(p.Pause, p.Pause, p.ImportFailure), at, _MINUTES),
+        st.builds(p.Delete, at, _one_of(0, 0, 1, 7)),
         st.builds(p.RuleEdit, at, st.sampled_from(list(p.LIMITS))),
     )
 
@@ -56,9 +56,9 @@ def _stories(day):
 
 
 def _with_its_cause(event):
-    """A person's rerun often answers a bad run."""
+    """What a person does often answers a bad run."""
     alone = st.just((event,))
-    if not isinstance(event, p.Clear | p.ExtraRun):
+    if not isinstance(event, p.Clear | p.Delete | p.ExtraRun):
         return alone
     return alone | _OUTCOMES.map(lambda outcome: (p.NextRun(max(event.at - 600, 0), outcome), event))
 
