@@ -89,6 +89,7 @@ class DagOracle:
         yield from self.bad_runs()
         yield from self.unavailable()
         yield from self.missed_runs()
+        yield from self.runs_deleted_unseen()
         for limit, problems in (
             ("sla", self.slow_runs),
             ("finish_within", self.late_runs),
@@ -194,6 +195,14 @@ class DagOracle:
             yield Problem(
                 self.dag.name, "missed", since, until, created, owed=owed, instead=("failed", "late")
             )
+
+    def runs_deleted_unseen(self):
+        """Airflow shows no difference between such a run and one that it never created."""
+        for one in self.attempts:
+            if self.is_cron and one.slot and one.deleted and one.erased <= self.seen_by(self.created(one)):
+                later = [other for other in self.attempts if other.slot and other.slot > one.slot]
+                over = max(one.erased, _first(other.queued for other in later))
+                yield Problem(self.dag.name, "missed", one.erased, one.erased, over, owed=False)
 
     def slow_runs(self):
         for one in self.attempts:
@@ -312,6 +321,9 @@ class DagOracle:
     @property
     def api_outages(self):
         return self.plan.all(p.ApiOutage)
+
+    def created(self, attempt):
+        return _first(one.queued for one in self.attempts if one.run_id == attempt.run_id)
 
     def seen_by(self, moment):
         return seen_by(self.plan, moment)
