@@ -37,7 +37,7 @@ def rerun(incident_id: str, dry_run: bool, as_json: bool) -> int:
 
 
 def _when_settled(services: "Services", incident_id: str, dry_run: bool) -> "Rerun":
-    """Waits for a request that is on its way to Airflow, until it has arrived or its claim expires."""
+    """Waits a while for a request that is on its way to Airflow."""
     from sla_gate.gate import rerun as reruns
 
     for tries in range(PENDING_TRIES):

@@ -125,14 +125,12 @@ def _follow(services: Services, entry: retries.Followed, follow_up: FollowUp) ->
 
 def _follow_rerun(services: Services, claim: reruns.Claim, follow_up: FollowUp) -> None:
     airflow = services.airflow
-    if not claim.started and not claim.expired(services.clock()):
-        return  # the request is still in a person's hands
     if (run := airflow.run(claim.dag_id, claim.run_id)) is None:
         follow_up.ended_reruns.append(claim)
     elif not claim.started:
         if was_cleared(airflow, claim):
             confirm(services, claim)
-        elif services.clock() - claim.seen_at >= GIVE_UP_AFTER:
+        elif services.clock() >= claim.expires_at:
             with services.store.write() as tx:
                 reruns.release(tx, claim)
     elif run.finished:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sla_gate.airflow import Airflow, AirflowError, Unreachable
@@ -11,7 +11,7 @@ from sla_gate.gate.heartbeat import Heartbeat
 from sla_gate.gate.lookup import rule_of
 from sla_gate.gate.retry import BUDGET_SPENT, retry_id
 from sla_gate.gate.runnable import why_it_cannot_run
-from sla_gate.humanize import join_names, plural
+from sla_gate.humanize import format_duration, join_names, plural
 from sla_gate.model import Incident, Run, RunState, Task
 from sla_gate.model.enums import Word
 from sla_gate.model.incident_event import EventType
@@ -177,9 +177,11 @@ class _Request:
     def _claim(self, tx: Transaction, run: Run, earlier: Claim | None) -> Claim:
         """Takes over `earlier`, if its sender has died without reaching Airflow."""
         current = self._earlier_claim(tx, self.tasks)
-        if current and (current != earlier or not current.expired(self.asked_at)):
+        if current and (current != earlier or self.asked_at < current.expires_at):
+            wait = format_duration(max(current.expires_at - self.asked_at, timedelta(seconds=1)))
             raise _NotStartedError(
-                f"A rerun by {current.actor} may be on its way to Airflow. Try again in a moment.",
+                f"A rerun by {current.actor} may still reach Airflow, and another could run the tasks twice. "
+                f"If they have not started in {wait}, try again.",
                 RerunDecision.PENDING,
             )
         if retries.is_retrying(tx, run):

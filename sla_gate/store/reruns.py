@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from sla_gate.store.tables import reruns
 from sla_gate.store.transaction import Transaction
 
-# How long a request whose sender has gone silent may still take to reach Airflow.
-EXPIRES_AFTER = timedelta(seconds=20)
+# How long a request whose sender has gone silent may still take to reach Airflow. Nothing can recall it,
+# so this is far longer than a web server or a proxy keeps a request.
+EXPIRES_AFTER = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ class Claim:
     def key(self) -> tuple[str, str, str]:
         return self.dag_id, self.run_id, self.failure
 
-    def expired(self, now: datetime) -> bool:
-        return now - self.seen_at >= EXPIRES_AFTER
+    @property
+    def expires_at(self) -> datetime:
+        return self.seen_at + EXPIRES_AFTER
 
 
 def of_dag(tx: Transaction, dag_id: str) -> list[Claim]:

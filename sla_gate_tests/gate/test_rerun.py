@@ -178,11 +178,23 @@ def test_a_kill_before_the_post_is_taken_over_once_the_claim_expires(scene, monk
     incident_id = alerted_failure(scene)
     killed(scene, incident_id, monkeypatch, after_the_post=False)
     assert ask(scene, incident_id, "grace").decision == "pending"
-    scene.until(scene.now + MINUTE)
+    scene.now += 10 * MINUTE
 
     assert ask(scene, incident_id, "grace").decision == "started"
     assert (len(scene.airflow.clears), len(scene.rows("reruns"))) == (1, 1)
     assert rerun_actors(scene, incident_id) == ["grace"]
+
+
+def test_a_killed_request_that_airflow_carries_out_minutes_later_is_the_only_rerun(scene, monkeypatch):
+    incident_id = alerted_failure(scene)
+    killed(scene, incident_id, monkeypatch, after_the_post=False)
+    scene.until(scene.now + 4 * MINUTE)
+    waiting = ask(scene, incident_id)
+    assert (waiting.decision, "in 6 min" in waiting.message) == ("pending", True)
+
+    scene.services.airflow.clear_failed_tasks("etl", "run", dry_run=False)
+    fail_again(scene)
+    assert (ask(scene, incident_id).decision, len(scene.airflow.clears)) == ("already_started", 1)
 
 
 def test_the_watch_never_finishes_a_killed_request(scene, monkeypatch):
