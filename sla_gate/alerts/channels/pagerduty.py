@@ -8,7 +8,9 @@ from sla_gate.alerts.channels.base import Channel, Delivery, SetupError
 from sla_gate.alerts.message import is_over
 from sla_gate.config.channels import PagerDutySettings
 from sla_gate.model import Event, Notice
+from sla_gate.redaction import shorten
 
+LONGEST_SUMMARY = 1024
 THROTTLED_WAIT = timedelta(seconds=30)  # when a 429 names no time
 
 
@@ -58,7 +60,7 @@ def _details(delivery: Delivery) -> dict[str, object]:
     (notice,) = delivery.notices
     incident, message = notice.incident, delivery.message
     payload: dict[str, object] = {
-        "summary": message.headline,
+        "summary": shorten(message.headline, LONGEST_SUMMARY),
         "source": notice.airflow,
         "severity": str(incident.severity),
     }
