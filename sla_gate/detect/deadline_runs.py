@@ -28,6 +28,14 @@ class Occurrence:
     covers: datetime  # how far that run's data goes
     attempts: Sequence[Attempt]  # of that run and of those that may stand in for it, oldest first
 
+    @property
+    def last(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def dedup_key(self) -> str:
+        return self.at.isoformat()
+
 
 def occurrence_at(context: DagContext, deadline: Deadline, at: datetime) -> Occurrence | None:
     """None if the DAG's schedule had no run due since the occurrence before."""

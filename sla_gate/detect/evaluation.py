@@ -40,6 +40,7 @@ class Recovery:
     subject: str | None = None  # None stands for every subject
     notify_now: bool = False  # sent at once even if the incident has been flapping
     run_id: str | None = None  # if given, it ends only incidents about this run
+    dedup_key: str | None = None  # if given, only those about this occurrence
 
 
 @dataclass

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from sla_gate.config import Deadline
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.deadline_runs import Occurrence, occurrence_at
-from sla_gate.detect.detectors.task_limits import matching
 from sla_gate.detect.forecast.learning import profile_of
 from sla_gate.detect.forecast.simulate import forecast
+from sla_gate.detect.tasks_done import have_succeeded, matching
 from sla_gate.detect.which_runs import failures_that_count, usual_duration
 from sla_gate.detect.work import Work, work_of
 from sla_gate.model import Dag, Run, RunState
@@ -69,7 +69,7 @@ def _still_not_done(context: DagContext, deadline: Deadline, at: datetime) -> Ou
 
 def _outlook(context: DagContext, occurrence: Occurrence) -> Outlook:
     done = next((one for one in occurrence.attempts if _is_done(context, occurrence, one)), None)
-    attempt = done or next(reversed(occurrence.attempts), None)
+    attempt = done or occurrence.last
     run, usual = attempt.run if attempt else None, usual_duration(context.working)
     outlook = Outlook(context.dag, occurrence.deadline, occurrence.at, Standing.AT_RISK, run, usual)
     if done:
@@ -102,7 +102,7 @@ def _outlook(context: DagContext, occurrence: Occurrence) -> Outlook:
 def _is_done(context: DagContext, occurrence: Occurrence, attempt: Attempt) -> bool:
     pattern = occurrence.deadline.tasks
     if pattern and attempt.tasks_at and (tasks := matching(context.tasks(attempt), pattern)):
-        return all(task.done for task in tasks) and any(task.state == "success" for task in tasks)
+        return have_succeeded(tasks, attempt.run)
     return attempt.run.finished and work_of(context, attempt) is Work.DONE
 
 

@@ -49,18 +49,19 @@ class _Causes:
     def _direct_causes(self, state: IncidentState) -> Iterator[IncidentState]:
         finding = state.incident.finding
         yield from (cause for cause in self._upstream_of(finding) if self._still_explains(cause, state))
-        if not _may_be_inhibited(state):
-            return
-        causes = [self._latest.get(key) for key in _keys_that_explain(finding)]
-        if finding.kind in (Kind.SLOW, Kind.WILL_BE_LATE) and finding.run_id:
-            causes += [one for one in self._by_run[finding.dag_id, finding.run_id] if _is_failed_or_late(one)]
-        if finding.kind is Kind.WILL_BE_LATE and finding.subject == ALONG_THE_CHAIN:
-            causes += [one for one in self._by_dag[finding.dag_id] if _is_late_for(one, finding)]
-        if (last := self._by_id.get(state.incident.caused_by or "")) and not last.is_open:
-            causes.append(last)
-        for cause in causes:
-            if cause and self._still_explains(cause, state) and self._inhibits(cause, state):
-                yield cause
+        causes = list(self._outcomes_of(finding))
+        if _may_be_inhibited(state):
+            causes[:0] = filter(None, map(self._latest.get, _keys_that_explain(finding)))
+            if (last := self._by_id.get(state.incident.caused_by or "")) and not last.is_open:
+                causes.append(last)
+        yield from (one for one in causes if self._still_explains(one, state) and self._inhibits(one, state))
+
+    def _outcomes_of(self, warning: Finding) -> Iterator[IncidentState]:
+        """The failure or lateness that a warning led to. It is the cause even if the warning was sent."""
+        if warning.kind in (Kind.SLOW, Kind.WILL_BE_LATE) and warning.run_id:
+            yield from filter(_is_failed_or_late, self._by_run[warning.dag_id, warning.run_id])
+        if warning.kind is Kind.WILL_BE_LATE and warning.subject == ALONG_THE_CHAIN:
+            yield from (one for one in self._by_dag[warning.dag_id] if _is_late_for(one, warning))
 
     def _upstream_of(self, finding: Finding) -> Iterator[IncidentState]:
         """The root's incidents. If none of them pages anyone, a DAG in between may stand in for it."""

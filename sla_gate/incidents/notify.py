@@ -178,7 +178,12 @@ class Notifications:
         rule, last = self.router.rule(state), state.notified.get(channel or "")
         counted = last.count if last else state.reported if channel else state.incident.count
         only_news = event is Event.UPDATED and last is not None and last.page == state.page
-        effects = _worst_first(self.effects)
+        # The DAG's own warnings that people have had already are no news.
+        effects = _worst_first(
+            one
+            for one in self.effects
+            if one.incident.inhibited or one.incident.dag_id != state.incident.dag_id
+        )
         return Notice(
             event,
             state.incident.at(now),

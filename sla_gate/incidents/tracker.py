@@ -303,6 +303,7 @@ def _recovers(recovery: Recovery, state: IncidentState) -> bool:
         incident.kind in recovery.kinds
         and recovery.subject in (None, incident.finding.subject)
         and recovery.run_id in (None, incident.run_id)
+        and recovery.dedup_key in (None, incident.finding.dedup_key)
         and recovery.covers >= (state.covers or recovery.covers)
         # A run that was thought late may turn out to have ended in time.
         and (incident.kind is Kind.LATE or recovery.at > state.bad_at)

@@ -1,6 +1,6 @@
 """`late`: a clock deadline has passed, and the run that it concerns had not done its work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -10,8 +10,9 @@ from sla_gate.detect.blocked_reason import Reason, obstacle, why_not_created, wh
 from sla_gate.detect.context import RECHECK, DagContext
 from sla_gate.detect.deadline_runs import Occurrence, occurrence_at
 from sla_gate.detect.describe import share, with_states
-from sla_gate.detect.detectors.task_limits import matching, not_done_by
+from sla_gate.detect.evaluation import Recovery
 from sla_gate.detect.task_list import NO_TASKS, Holdup, TaskList, holdup_of, holdup_of_run
+from sla_gate.detect.tasks_done import matching, not_done_by
 from sla_gate.detect.work import Work, work_of
 from sla_gate.humanize import format_time
 from sla_gate.model import DeadlineRecord, Detail, Fact, Finding, Kind, Result, Run, RunState
@@ -39,19 +40,21 @@ class DeadlineMissed(Detail, tag="deadline_missed"):
         if self.pattern and self.late.tasks:
             late = share(self.late.tasks, self.late.count, self.among)
             return f"{finding.dag_id}: {late} late for the deadline of {when}."
-        whose = f"the deadline for {self.pattern}" if self.pattern else "its deadline"
-        return f"{finding.dag_id} {'missed' if self.confirmed else 'may have missed'} {whose} of {when}."
+        missed = "missed" if self.confirmed else "may have missed"
+        return f"{finding.dag_id} {missed} {_name(self.pattern)} of {when}."
 
     def facts(self, finding: Finding) -> Iterator[Fact]:
         if self.run:
             yield Fact("Run", self.run.run_id)
         if self.confirmed:
-            yield Fact("Why", f"{self.what_happened(finding)} {self.reason or ''}".strip(), is_cause=True)
+            yield Fact(
+                "Why", f"{self.what_happened(finding.when)} {self.reason or ''}".strip(), is_cause=True
+            )
         else:
             yield Fact("Why", str(self.reason or "Its tasks could not be read."), is_cause=True)
         yield from self.late.facts("Late tasks")
 
-    def what_happened(self, finding: Finding) -> str:
+    def what_happened(self, when: Callable[[datetime], str]) -> str:
         if self.run is None:
             return "No run was created."
         if self.run.ended is None:
@@ -63,7 +66,7 @@ class DeadlineMissed(Detail, tag="deadline_missed"):
         if self.did_no_work:
             return "Its run shows success in Airflow, but did not do its work."
         ending = "failed" if self.run.state is RunState.FAILED else "succeeded only"
-        return f"Its run {ending} at {finding.when(self.run.ended)}."
+        return f"Its run {ending} at {when(self.run.ended)}."
 
 
 def detect(context: DagContext) -> None:
@@ -112,12 +115,9 @@ def _evaluate_again(context: DagContext, deadline: Deadline, at: datetime) -> Re
     # Airflow may show a run's end only some time after it happened.
     for attempt in occurrence.attempts:
         if attempt.run.ended and attempt.run.ended <= at and _meets(context, occurrence, attempt):
-            return _record(context, occurrence, attempt, Result.MET)
+            return _met(context, occurrence, attempt)
     if context.facts.has_incident and context.visibility.polled:
-        last = occurrence.attempts[-1] if occurrence.attempts else None
-        if deadline.tasks and last and not last.run.finished:
-            context.keep_tasks_fresh(last, RECHECK)
-        context.revise(_missed(context, occurrence, last))
+        context.revise(_finding(context, occurrence, *_missed(context, occurrence)))
     return Result.MISSED
 
 
@@ -125,8 +125,7 @@ def _evaluate(context: DagContext, occurrence: Occurrence) -> Result | None:
     """None means that it cannot be settled yet."""
     outcomes = [(attempt, _meets(context, occurrence, attempt)) for attempt in occurrence.attempts]
     if met := next((attempt for attempt, meets in outcomes if meets), None):
-        return _record(context, occurrence, met, Result.MET)
-    attempt = occurrence.attempts[-1] if occurrence.attempts else None
+        return _met(context, occurrence, met)
     # A finished run can be marked, or cleared and run again, without showing in any poll.
     may_have_changed = any(one.latest and one.run.ended for one in occurrence.attempts)
     if (
@@ -137,9 +136,10 @@ def _evaluate(context: DagContext, occurrence: Occurrence) -> Result | None:
         context.defer()
         if _has_waited_enough(context, occurrence):
             reason = obstacle(context) if context.visibility.outage else None
-            context.find(_finding(context, occurrence, attempt, Holdup(), reason=reason, confirmed=False))
+            unconfirmed = replace(_detail(context, occurrence, reason), confirmed=False)
+            context.find(_finding(context, occurrence, unconfirmed, Holdup()))
         return None
-    pattern = occurrence.deadline.tasks
+    pattern, attempt = occurrence.deadline.tasks, occurrence.last
     if (
         pattern
         and attempt
@@ -148,16 +148,12 @@ def _evaluate(context: DagContext, occurrence: Occurrence) -> Result | None:
         and attempt.run.started
     ):
         return _record(context, occurrence, attempt, Result.UNOBSERVED)
-    finding = _missed(context, occurrence, attempt)
-    context.find(replace(finding, sequel="confirmed"))
-    if isinstance(detail := finding.detail, DeadlineMissed) and pattern and detail.late.tasks:
+    detail, holdup = _missed(context, occurrence)
+    context.find(replace(_finding(context, occurrence, detail, holdup), sequel="confirmed"))
+    if pattern and detail.late.tasks:
         cause = f"Not done in time: {with_states(detail.late.tasks, detail.late.count)}."
     else:
-        cause = _detail(context, occurrence, attempt).what_happened(
-            replace(finding, timezone=str(context.rule.zone))
-        )
-    if pattern and attempt and not attempt.run.finished:
-        context.keep_tasks_fresh(attempt, RECHECK)
+        cause = detail.what_happened(context.when)
     return _record(context, occurrence, attempt, Result.MISSED, cause)
 
 
@@ -177,7 +173,7 @@ def _meets(context: DagContext, occurrence: Occurrence, attempt: Attempt) -> boo
         work = work_of(context, attempt, prove=attempt.latest) if ended_in_time else None
         return None if work is Work.UNKNOWN else work is Work.DONE
     among = matching(context.tasks(attempt), pattern)
-    if not (attempt.tasks_at and among and not not_done_by(among, occurrence.at)):
+    if not (attempt.tasks_at and among and not not_done_by(among, run, occurrence.at)):
         if not context.has_tasks(attempt, occurrence.at):
             return None
         if not among:
@@ -193,57 +189,68 @@ def _meets_whole(context: DagContext, attempt: Attempt) -> bool | None:
     return None if work is Work.UNKNOWN else work is not Work.EMPTY
 
 
-def _missed(context: DagContext, occurrence: Occurrence, attempt: Attempt | None) -> Finding:
+def _missed(context: DagContext, occurrence: Occurrence) -> tuple[DeadlineMissed, Holdup]:
+    attempt = occurrence.last
     if attempt is None:
         reason: Reason | None = why_not_created(context)
     elif attempt.run.state is RunState.QUEUED:
         reason = why_not_started(context)
     else:
         reason = None if attempt.run.finished else obstacle(context)
-    pattern, among = occurrence.deadline.tasks, 0
+    pattern, among = occurrence.deadline.tasks, []
     if pattern and attempt:
-        tasks = matching(context.tasks(attempt), pattern)
-        holdup, among = holdup_of(context, attempt, not_done_by(tasks, occurrence.at)), len(tasks)
+        among = matching(context.tasks(attempt), pattern)
+        holdup = holdup_of(context, attempt, not_done_by(among, attempt.run, occurrence.at))
+        if not attempt.run.finished:
+            context.keep_tasks_fresh(attempt, RECHECK)
     else:
         holdup = holdup_of_run(context, attempt, occurrence.at)
-    return _finding(context, occurrence, attempt, holdup, reason=reason, among=among)
+    return replace(_detail(context, occurrence, reason), late=holdup.listed, among=len(among)), holdup
 
 
-def _detail(context: DagContext, occurrence: Occurrence, attempt: Attempt | None) -> DeadlineMissed:
-    deadline, run = occurrence.deadline, attempt.run if attempt else None
+def _detail(context: DagContext, occurrence: Occurrence, reason: Reason | None) -> DeadlineMissed:
+    deadline, attempt = occurrence.deadline, occurrence.last
     did_no_work = bool(
-        attempt and run and run.state is RunState.SUCCESS and work_of(context, attempt) is not Work.DONE
+        attempt and attempt.run.state is RunState.SUCCESS and work_of(context, attempt) is not Work.DONE
     )
-    return DeadlineMissed(
-        occurrence.at, str(deadline.calendar.zone), deadline.tasks, run, did_no_work=did_no_work
-    )
+    run, zone = attempt.run if attempt else None, str(deadline.calendar.zone)
+    return DeadlineMissed(occurrence.at, zone, deadline.tasks, run, reason, did_no_work=did_no_work)
 
 
-def _finding(
-    context: DagContext,
-    occurrence: Occurrence,
-    attempt: Attempt | None,
-    holdup: Holdup,
-    *,
-    reason: Reason | None,
-    confirmed: bool = True,
-    among: int = 0,
-) -> Finding:
-    detail = _detail(context, occurrence, attempt)
+def _finding(context: DagContext, occurrence: Occurrence, detail: DeadlineMissed, holdup: Holdup) -> Finding:
     return holdup.named_in(
         Finding(
             Kind.LATE,
             Kind.LATE.severity,
-            replace(detail, reason=reason, confirmed=confirmed, late=holdup.listed, among=among),
+            detail,
             since=occurrence.at,
             dag_id=context.dag_id,
             subject=occurrence.deadline.subject,
-            run_id=attempt.run.run_id if attempt else None,
-            dedup_key=occurrence.at.isoformat(),
+            run_id=detail.run.run_id if detail.run else None,
+            dedup_key=occurrence.dedup_key,
             due=occurrence.at,
             covers=occurrence.covers,
         )
     )
+
+
+def _met(context: DagContext, occurrence: Occurrence, attempt: Attempt) -> Result:
+    """An alert about this occurrence was a false alarm, and its ending says so."""
+    deadline = occurrence.deadline
+    if context.facts.has_incident:
+        when = format_time(occurrence.at, deadline.calendar.zone)
+        summary = (
+            f"{context.dag_id} met {_name(deadline.tasks)} of {when} after all, in run {attempt.run.run_id}."
+        )
+        recovery = Recovery(
+            frozenset({Kind.LATE}), occurrence.covers, occurrence.at, summary, deadline.subject
+        )
+        context.evaluation.recoveries.append(replace(recovery, dedup_key=occurrence.dedup_key))
+    return _record(context, occurrence, attempt, Result.MET)
+
+
+def _name(pattern: str | None) -> str:
+    return f"the deadline for {pattern}" if pattern else "its deadline"
 
 
 def _record(

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sla_gate.detect.blocked_reason import Reason, in_line_until, slot_freed_at, why_not_created
+from sla_gate.detect.blocked_reason import (
+    Obstacle,
+    Reason,
+    in_line_until,
+    slot_freed_at,
+    unavailability,
+    why_not_created,
+)
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.timetable import next_unserved
 from sla_gate.humanize import format_duration
@@ -36,14 +43,28 @@ def detect(context: DagContext) -> None:
         (rule.schedule or announces_none) and not context.has_past(urgent=rule.schedule is not None)
     ):
         return
-    due = next_unserved(context)
-    if due is None or (announces_none and not rule.schedule and due < context.watched_since - STOPPED_FOR):
+    if (due := next_unserved(context)) is None:
+        _while_unavailable(context)
+        return
+    if announces_none and not rule.schedule and due < context.watched_since - STOPPED_FOR:
         return
     # A DAG that is catching up, or was just unpaused, has due times far in the past and is not at fault.
-    excuses = (mirrored.last_created, mirrored.available_since, mirrored.known_since, slot_freed_at(context))
-    since = max([due, *filter(None, excuses)]) + rule.start_within
+    overdue_at = max(due, mirrored.last_created or due) + rule.start_within
+    could_start = (mirrored.available_since, mirrored.known_since, slot_freed_at(context))
+    since = max([overdue_at, *(moment + rule.start_within for moment in could_start if moment)])
     if context.reached(since) and context.reached(since := max(since, in_line_until(context) or since)):
         finding = Finding(
             Kind.MISSED, Kind.MISSED.severity, RunMissed(due, why_not_created(context)), since, context.dag_id
         )
         context.find_absence(finding, confirmed=context.listed_since(since))
+    elif overdue_at <= context.now:  # too early to alert, but no all-clear before the run exists
+        context.evaluation.pending.add((Kind.MISSED, context.dag_id, ""))
+
+
+def _while_unavailable(context: DagContext) -> None:
+    """Airflow announces no run of such a DAG, which does not mean that a missed one has come."""
+    key, reason = (Kind.MISSED, context.dag_id, ""), unavailability(context.dag, context.facts.fault)
+    if reason and reason.obstacle is Obstacle.BROKEN:
+        context.evaluation.pending.add(key)
+    elif reason:
+        context.evaluation.endings[key] = f"{context.dag_id} {reason.predicate}, so no run is expected."

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from fnmatch import fnmatchcase
 
 from sla_gate.config import TaskRule
 from sla_gate.detect.context import RECHECK, DagContext
@@ -11,6 +10,7 @@ from sla_gate.detect.describe import due_occurrence, named, occurrence, share, t
 from sla_gate.detect.evaluation import RUN_KINDS, Recovery
 from sla_gate.detect.limits import clock_start
 from sla_gate.detect.task_list import Holdup, TaskList, holdup_of
+from sla_gate.detect.tasks_done import have_succeeded, is_done, matching, not_done_by
 from sla_gate.humanize import format_duration
 from sla_gate.model import Detail, Fact, Finding, Kind, Run, RunState, RunType, Task
 from sla_gate.model.mirror import Attempt
@@ -53,14 +53,6 @@ class TasksLate(Detail, tag="tasks_late"):
         yield Fact("Run", self.run.run_id)
         yield Fact("Due", finding.when(self.run.due))
         yield from self.late.facts("Late tasks")
-
-
-def matching(tasks: Sequence[Task], pattern: str) -> list[Task]:
-    return [task for task in tasks if fnmatchcase(task.task_id, pattern)]
-
-
-def not_done_by(tasks: Sequence[Task], moment: datetime) -> list[Task]:
-    return [task for task in tasks if not task.done or (task.ended and task.ended > moment)]
 
 
 def detect(context: DagContext) -> None:
@@ -116,13 +108,13 @@ def _evaluate(
         context.find(_finding(Kind.SLOW, detail, since, run, pattern, occurrence(run), Holdup(slow)))
     if rule.finish_within and (start := clock_start(context, attempt)):
         by = start + rule.finish_within
-        # A task that failed, or sits below one that did, is reported as that failure.
-        late = [task for task in not_done_by(among, by) if task.done or not task.finished]
+        # A task that failed, or that a failure kept from finishing, is reported as that failure.
+        late = [task for task in not_done_by(among, run, by) if is_done(task, run) or not task.finished]
         if late and read_at >= by:
             holdup = holdup_of(context, attempt, late)
             lateness = TasksLate(run, rule.finish_within, holdup.listed, len(among))
             context.find(_finding(Kind.LATE, lateness, by, run, pattern, due_occurrence(run), holdup))
-    if any(task.state == "success" for task in among) and all(task.done for task in among):
+    if have_succeeded(among, run):
         _offer_recovery(context, run, pattern, among)
 
 

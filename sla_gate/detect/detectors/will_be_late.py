@@ -63,7 +63,7 @@ def deadline_ahead(context: DagContext, attempt: Attempt) -> datetime | None:
         )
         if (
             occurrence
-            and occurrence.attempts[-1:] == [attempt]
+            and occurrence.last == attempt
             and not any(other in context.working for other in occurrence.attempts)
         ):
             moments.append(at)

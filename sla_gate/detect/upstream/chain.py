@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.describe import MOST_TASKS, task_ids
 from sla_gate.detect.task_graph import dooms_run
+from sla_gate.detect.tasks_done import have_succeeded
 from sla_gate.detect.timetable import next_unserved
 from sla_gate.detect.upstream.awaited import Awaited, Group, Waiter, is_scheduled
 from sla_gate.detect.upstream.durations import Span, next_by_rhythm, span_of, work_began
@@ -94,7 +95,7 @@ class Chain:
             return self._not_created(context, awaited)
         run, failed = attempt.run, failures_that_count(attempt.failed, context.rule)
         tasks = _awaited_tasks(context, attempt, awaited, failed)
-        if tasks and all(task.done for task in tasks) and any(task.state == "success" for task in tasks):
+        if have_succeeded(tasks, run):
             return Prospect(max(task.ended or run.attempt for task in tasks), is_done=True)
         if _has_failed(context, attempt, tasks, failed):
             since = run.ended or (failed[0].ended if failed else None) or run.attempt

@@ -62,8 +62,8 @@ def _clock_deadlines(context: DagContext) -> Iterator[Limit]:
         occurrence = occurrence_at(context, deadline, at) if deadline.tasks is None else None
         if occurrence is None or any(one in context.working for one in occurrence.attempts):
             continue
-        if occurrence.attempts:
-            run = Awaited(context.dag_id, occurrence.attempts[-1].run.run_id, is_exact=is_scheduled(context))
+        if occurrence.last:
+            run = Awaited(context.dag_id, occurrence.last.run.run_id, is_exact=is_scheduled(context))
         else:
             run = Awaited(context.dag_id, due=occurrence.due if is_scheduled(context) else None)
         yield Limit(at, zone, run, occurrence.covers)
