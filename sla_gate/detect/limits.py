@@ -49,10 +49,20 @@ def clock_start(context: DagContext, attempt: Attempt) -> datetime | None:
     # A new DAG's first scheduled runs were due before it existed.
     if mirrored.known_since and run.run_type is RunType.SCHEDULED:
         start = max(start, min(mirrored.known_since, context.first_queued))
-    available_since = mirrored.available_since
-    if available_since and (run.ended is None or run.ended >= available_since):
-        return max(start, available_since)
-    return start
+    return max(start, _unpaused_at(context, run) or start)
+
+
+def _unpaused_at(context: DagContext, run: Run) -> datetime | None:
+    """When the DAG was available again, at the latest. None if the run had ended before the pause."""
+    mirrored = context.facts.mirrored
+    seen_at, paused_at = mirrored.available_since, mirrored.was_unavailable_since
+    if seen_at is None or run.ended is None or run.ended >= seen_at:
+        return seen_at
+    if paused_at is None or run.ended < paused_at:
+        return None
+    # The watch saw the unpause only after this run had ended. No run starts or ends while its DAG is paused.
+    starts = (one.run.started for one in context.facts.attempts)
+    return min([run.ended, *(started for started in starts if started and started >= paused_at)])
 
 
 def is_restated(context: DagContext, attempt: Attempt) -> bool:

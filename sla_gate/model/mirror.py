@@ -19,6 +19,7 @@ class MirroredDag:
     unavailable_since: datetime | None = None
     pause_reason: PauseReason | None = None
     available_since: datetime | None = None  # the last unpause or repair that was seen
+    was_unavailable_since: datetime | None = None  # the start of what that ended
     expected: datetime | None = None  # the earliest announced due time that no run has served
     expected_since: datetime | None = None  # when Airflow announced it
     passed_over: datetime | None = None  # the last due time that Airflow dropped without a run
@@ -38,7 +39,8 @@ class MirroredDag:
         if not new.available:
             return replace(new, unavailable_since=self.unavailable_since or now, expected=None)
         if self.unavailable_since:
-            new = replace(new, unavailable_since=None, pause_reason=None, available_since=now)
+            new = replace(new, was_unavailable_since=self.unavailable_since, available_since=now)
+            new = replace(new, unavailable_since=None, pause_reason=None)
         # With catchup off, Airflow moves its next due time past runs that it never created.
         if dag.schedule == self.dag.schedule and self.expected and self.expected <= now:
             moved_on = dag.next_due is not None and dag.next_due > self.expected

@@ -71,6 +71,25 @@ def test_finish_within_counts_from_an_unpause(either, took, expected):
     assert alerts(either) == expected
 
 
+@pytest.mark.parametrize(("took", "expected"), [(20 * MINUTE, []), (3 * HOUR, ["Wed 19:00 late critical"])])
+def test_finish_within_counts_from_an_unpause_while_the_watch_was_stopped(either, took, expected):
+    scheduled(either, "finish_within: 2h, severity: {dag_unavailable: off}")
+    either.airflow.update_dag("etl", paused=True)
+    jump(either, "14:00")
+    either.now = unpaused = either.time("15:00")
+    either.airflow.update_dag("etl", paused=False, next_due=either.time("05:00") + DAY)
+    either.airflow.add_run(
+        "etl", "today", "running", run_type="scheduled", due=either.time("05:00"), queued=unpaused
+    )
+    either.now += took
+    either.airflow.set_task("etl", "today", "load", "success")
+    either.airflow.update_run("etl", "today", "success")
+    either.begin("19:00")
+    either.until("19:03")
+
+    assert alerts(either) == expected
+
+
 @pytest.mark.parametrize(("failing", "severity"), [("release", "warning"), ("load", "critical")])
 def test_a_failed_teardown_fails_no_run(either, failing, severity):
     graph = {"load": ["release"], "release": TaskNode((), "all_done_setup_success"), "sibling": []}
