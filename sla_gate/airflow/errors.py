@@ -29,6 +29,10 @@ class LoginRefused(AirflowError):
     """The login is wrong, or lacks a right."""
 
 
+class LoginUnknown(LoginRefused, UsageError):
+    """The login is typed in a rule file that is broken now, so nothing was asked."""
+
+
 class Refused(AirflowError):
     """Airflow understood the request and said no."""
 

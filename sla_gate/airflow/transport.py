@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 
 from sla_gate.airflow import time_budget
-from sla_gate.airflow.errors import LoginRefused, TimedOut, Unreachable
+from sla_gate.airflow.errors import LoginUnknown, TimedOut, Unreachable
 from sla_gate.airflow.json_body import read_json
 from sla_gate.airflow.server_clock import ServerClock
 from sla_gate.airflow.time_budget import Monotonic
@@ -108,7 +108,7 @@ class Transport:
     def send(self, call: Call, login: Mapping[str, str] | None = None) -> Reply:
         """Raises `Unreachable` for a temporary failure, and returns every other answer."""
         if self._lacks_secret:
-            raise LoginRefused(f"sla-gate cannot sign in to Airflow: {lost_secrets.WHY}.")
+            raise LoginUnknown(f"sla-gate cannot sign in to Airflow: {lost_secrets.WHY}.")
         self._wait_out_hold()
         if login:
             self._credentials = self._credentials | _credentials_in(login)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import click
 
 from sla_gate.cli.shared import CANNOT_TELL, deliver_before_exit, json_option, opened_services
+from sla_gate.errors import UsageError
 
 
 @click.command(short_help="Check all of Airflow once, then list the open incidents.")
@@ -21,11 +22,17 @@ def scan(no_alerts: bool, as_json: bool) -> int:
     Exits 0, 1 or 2 for no incident, a warning or a critical one, and 3 if Airflow could not be read.
     """
     from sla_gate.cli.status_output import print_status
+    from sla_gate.config.lost_secrets import WHY, lacks_secret, require_a_channel
     from sla_gate.status import read_status
     from sla_gate.watch import scan as scanning
     from sla_gate.watch.lease import OtherRulesError
 
     with opened_services() as services:
+        if not no_alerts:
+            require_a_channel(services.settings)
+        # Or it would take over from a watch that still has the login, and report an outage.
+        if lacks_secret(services.settings.airflow):
+            raise UsageError(f"sla-gate cannot sign in to Airflow: {WHY}.")
         done = None
         try:
             done = None if no_alerts else scanning.scan(services)

@@ -68,6 +68,7 @@ def opened_services() -> Iterator["Services"]:
 
 def deliver_before_exit(services: "Services") -> None:
     """Send what waits, and name on standard error what could not be sent."""
+    from sla_gate.config import lost_secrets
     from sla_gate.store import outbox
 
     services.notifier.drain(DRAIN_SECONDS)
@@ -75,6 +76,8 @@ def deliver_before_exit(services: "Services") -> None:
         backlog, channels = outbox.backlog(tx, services.clock()), outbox.waiting_since(tx)
     for channel in channels:
         why = backlog.troubled.get(channel, "They are waiting for a rate limit or a digest.")
+        if lost_secrets.lacks_secret(services.settings.channels.get(channel)):
+            why = f"{lost_secrets.WHY}."
         click.echo(f"Not sent to {channel}: {why}", err=True)
     if backlog.waiting:
         kept = plural(backlog.waiting, "alert")

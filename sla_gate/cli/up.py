@@ -30,6 +30,7 @@ def up(host: str, port: int, board_port: int | None) -> None:
 
     A server that exits is started again. Dagster's sensor takes over while the watch is down.
     """
+    from sla_gate.config.lost_secrets import require_a_channel
     from sla_gate.reload import ReloadingServices
     from sla_gate.servers.dagster_servers import CODE_SERVER, DagsterServers
     from sla_gate.servers.monitor import Monitor
@@ -38,6 +39,7 @@ def up(host: str, port: int, board_port: int | None) -> None:
 
     # Opened first, so that a mistake in the settings is one sentence here and not a failed code location.
     with opened_store() as (settings, _):
+        require_a_channel(settings)
         home = Path(os.environ.get("DAGSTER_HOME") or settings.dagster_home).absolute()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     env = {**os.environ, **({"SLA_GATE_DAGSTER_URL": settings.dagster_url} if settings.dagster_url else {})}

@@ -24,6 +24,7 @@ def watch(address: str, port: int | None) -> None:
     Several copies may share one store. One of them watches, and another takes over if it stops.
     """
     from sla_gate.actions import listening
+    from sla_gate.config.lost_secrets import require_a_channel
     from sla_gate.doctor import blind_spots
     from sla_gate.reload import ReloadingServices
     from sla_gate.store.leases import Role
@@ -34,6 +35,7 @@ def watch(address: str, port: int | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         source = stack.enter_context(closing(ReloadingServices()))
+        require_a_channel(source.settings)
         first = source.shared()
         url = stack.enter_context(serve_board(first.settings, address, port))
         host = stack.enter_context(closing(Host(source, Role.WATCH)))

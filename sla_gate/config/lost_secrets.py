@@ -1,12 +1,15 @@
-"""What stands in the settings for a secret that the last good copy of a rule file could not get back."""
+"""The secrets that a process lacks when it starts on the last good copy of a rule file."""
 
 import secrets
-from collections.abc import Mapping
 
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
+
+from sla_gate.config.channels import LogSettings
+from sla_gate.config.fields.types import leaves
+from sla_gate.config.settings import Settings
+from sla_gate.errors import UsageError
 
 WHY = "its secret is not known until the rule file is fixed"
-
 _PREFIX = "https://lost-secret-"
 
 
@@ -17,9 +20,15 @@ def placeholder() -> str:
 
 def lacks_secret(value: object) -> bool:
     """If so, these settings must not be tried: a wrong password can lock an account."""
-    if isinstance(value, BaseModel | Mapping):
-        return lacks_secret(tuple(dict(value).values()))
-    if isinstance(value, tuple):
-        return any(map(lacks_secret, value))
-    text = value.get_secret_value() if isinstance(value, SecretStr) else value
-    return isinstance(text, str) and text.startswith(_PREFIX)
+    texts = (leaf.get_secret_value() if isinstance(leaf, SecretStr) else leaf for _, leaf in leaves(value))
+    return any(isinstance(text, str) and text.startswith(_PREFIX) for text in texts)
+
+
+def require_a_channel(settings: Settings) -> None:
+    """A watch that cannot even send the alert about its lost secrets must not look healthy."""
+    names = settings.airflow.notify or settings.default_notify or settings.channels
+    channels = [settings.channels[name] for name in names]
+    remote = [channel for channel in channels if not isinstance(channel, LogSettings)]
+    if remote and all(map(lacks_secret, remote)):
+        causes = [problem.message for problem in settings.problems if problem.lacks_secrets]
+        raise UsageError(" ".join(["sla-gate will not watch, because it could alert nobody.", *causes]))

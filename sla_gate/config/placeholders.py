@@ -7,7 +7,7 @@ from pathlib import Path
 from sla_gate.config.environment import Environment
 from sla_gate.config.loader.assembly import Assembly, assemble
 from sla_gate.config.loader.document import is_blank
-from sla_gate.config.loader.fallback import TO_WATCH_NOTHING
+from sla_gate.config.loader.fallback import is_empty
 from sla_gate.config.loader.files import Files
 from sla_gate.config.loader.rule_file import RuleFile
 from sla_gate.config.settings import Settings, build_settings, rule_file
@@ -37,7 +37,7 @@ def check_files(path: Path | None) -> Assembly:
     if os.path.realpath(chosen) not in map(os.path.realpath, assembly.paths):
         assembly = assemble(chosen, environ, Files(), RuleFile.model_fields)
     for file, document in assembly.documents.items():
-        if is_blank(document.text):
-            assembly.problems[file] = [f"{file} is empty. {TO_WATCH_NOTHING}"]
+        if file and is_blank(document.text):
+            assembly.problems[file] = [is_empty(file)]
     assembly.raise_problems()
     return assembly

@@ -9,12 +9,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from platformdirs import user_data_path
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
 
 from sla_gate.config.airflow import AirflowSettings
 from sla_gate.config.board import BoardSettings
 from sla_gate.config.channels import ChannelSettings
 from sla_gate.config.environment import Environment
+from sla_gate.config.fields.types import leaves
 from sla_gate.config.loader.assembly import Assembly, assemble
 from sla_gate.config.loader.files import Files
 from sla_gate.config.problems import RuleProblem
@@ -55,7 +56,7 @@ class Settings:
 
     def secrets(self) -> tuple[str, ...]:
         """Every text that must stay out of messages and logs."""
-        found = list(_secrets_in(vars(self)))
+        found = [leaf.get_secret_value() for _, leaf in leaves(vars(self)) if isinstance(leaf, SecretStr)]
         for groups in _DATABASE_PASSWORD.findall(self.database_url.get_secret_value()):
             found += [*groups, *map(unquote, groups)]
         return tuple(dict.fromkeys(filter(None, found)))
@@ -147,13 +148,3 @@ def _database_url(given: str | None, home: Path) -> SecretStr:
             "or sqlite:////path/to/file.db."
         )
     return SecretStr(re.sub(r"^postgres(ql)?://", "postgresql+psycopg2://", url))
-
-
-def _secrets_in(value: object) -> Iterator[str]:
-    if isinstance(value, SecretStr):
-        yield value.get_secret_value()
-    elif isinstance(value, BaseModel | Mapping):
-        yield from _secrets_in(list(dict(value).values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _secrets_in(item)

@@ -6,6 +6,7 @@ from threading import Lock, Thread
 
 import dagster as dg
 
+from sla_gate.config.lost_secrets import require_a_channel
 from sla_gate.defs.incidents_check import CHECK, check_result, error_of, where_to_look
 from sla_gate.defs.names import DEFAULT_DAG, Names
 from sla_gate.gate.dead_gates import close_dead_gates
@@ -54,6 +55,7 @@ def watch_definitions(names: Names, deployment: ReloadingServices) -> dg.Definit
             run = context.instance.get_run_by_id(launch_id)
             return run is not None and run.is_finished
 
+        require_a_channel(deployment.current_settings())
         stand_in.tick()
         try:
             services = stand_in.host.services or deployment.shared()

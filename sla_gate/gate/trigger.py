@@ -1,7 +1,7 @@
 """Chooses between adopting a run and starting one, and starts it."""
 
 from sla_gate.airflow import Airflow, DateTaken, LoginRefused, Refused
-from sla_gate.config import DagRule, RuleSet
+from sla_gate.config import DagRule, RuleSet, lost_secrets
 from sla_gate.errors import UsageError
 from sla_gate.gate.errors import NoVerdict
 from sla_gate.gate.lookup import RUN_PREFIX, named_run, unfinished_gate_run
@@ -31,6 +31,8 @@ def run_to_adopt(
 
 def start_run(airflow: Airflow, launch: Launch, request: GateRequest, rule: DagRule) -> Run:
     conf = request.conf if request.conf is not None else rule.gate.conf if rule.gate else {}
+    if lost_secrets.lacks_secret(conf):
+        raise UsageError(f"The gate cannot send the conf of {request.dag_id}: {lost_secrets.WHY}.")
     note = f"Started by sla-gate ({launch.by})"
     try:
         return airflow.start_run(request.dag_id, own_run_id(launch), conf=conf, note=note).run

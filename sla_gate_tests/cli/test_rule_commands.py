@@ -174,10 +174,33 @@ def test_without_a_typed_secret_commands_work_and_alerts_wait_for_the_file(run, 
     silenced = run("silence", "other", "--for", "1h", "--reason", "upgrade")
     assert (silenced.code, len(served.alerts)) == (0, sent)
     assert "Channel chat: its secret is not known" in run("doctor").out
+    for command in ("watch", "up", "scan"):
+        refused = run(command)
+        assert (refused.code, "could alert nobody" in refused.err) == (3, True)
+    assert (run("check", "etl").code, len(served.airflow.runs_of("etl"))) == (3, 1)
+    assert run("status", "--json").json["incidents"][1:] == []
 
     served.rules(good)
     run("scan")
     assert any("has acknowledged" in text for text in served.alerts[sent:])
+
+
+def test_the_gate_starts_no_run_with_a_conf_that_has_lost_its_secret(run, served):
+    served.rules("dags: [{match: etl, gate: {conf: {logins: [{password: hunter2}]}}}]")
+    served.airflow.add_dag("etl")
+    served.runs_end("success")
+    run("status")
+    served.rules("dags: [")
+    done = run("check", "etl")
+
+    assert (done.code, "cannot send the conf" in done.err, served.airflow.runs_of("etl")) == (3, True, [])
+
+
+@pytest.mark.parametrize("text", ["", "# dags: [{match: etl}]"])
+def test_an_empty_rule_file_with_no_last_good_version_is_refused(run, served, text):
+    served.rules(text)
+    done = run("scan")
+    assert (done.code, "write `dags: []`" in done.err) == (3, True)
 
 
 def test_a_channel_s_key_in_an_import_error_is_neither_printed_nor_stored(run, served):

@@ -61,8 +61,8 @@ def test_teams_bring_rules_channels_and_calendars_that_all_can_use():
     [
         (team("finance", sla="soon"), "finance.yaml, line 4: dags.sla"),
         ("dags: [", "finance.yaml, line"),
-        ("", "finance.yaml has become empty"),
-        ("# dags: []\n", "finance.yaml has become empty"),
+        ("", "finance.yaml is empty"),
+        ("# dags: []\n", "finance.yaml is empty"),
         (team("finance") + "include: [../sla-gate.yaml]", "line 5: include: only the main file"),
         (team("finance") + "airflow: {url: 'https://example.com'}", "line 5: airflow: only the main file"),
         (team("finance") + "#" * MAX_BYTES, "over the limit"),

@@ -52,3 +52,25 @@ def test_a_password_changed_in_the_env_file_is_used(start, served, monkeypatch, 
 
         Path(".env").write_text("AIRFLOW_PASSWORD=rotated")
         assert host.shared().airflow.dag("etl")
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [None, "", 'SLACK_WEBHOOK_URL="https://chat.test/1', "A=1\nSLACK_WEBHOOK_URL: https://chat.test/1"],
+)
+def test_a_broken_env_file_does_not_send_the_alerts_to_the_log(start, monkeypatch, broken):
+    monkeypatch.delenv("SLACK_WEBHOOK_URL")
+    file, good = Path(".env"), "source other.sh\nSLACK_WEBHOOK_URL=https://chat.test/1"
+    file.write_text(good)
+    with start() as host:
+        file.unlink() if broken is None else file.write_text(broken)
+        settings = host.shared().settings
+        (problem,) = settings.problems
+        assert (list(settings.channels), problem.message[:4], "chat.test" in problem.message) == (
+            ["slack"],
+            ".env",
+            False,
+        )
+
+        file.write_text(good)
+        assert host.shared().settings.problems == ()

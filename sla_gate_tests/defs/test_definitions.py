@@ -5,6 +5,7 @@ import pytest
 
 from sla_gate import build_definitions
 from sla_gate.config import load_settings
+from sla_gate.errors import UsageError
 from sla_gate.gate import Gate, GateRequest
 from sla_gate.model import Launch
 from sla_gate.services import Services
@@ -109,6 +110,21 @@ def test_the_sensor_lists_open_incidents_in_a_check_when_they_change(served, ins
     assert (check.passed, check.severity.value, len(served.alerts)) == (False, "ERROR", 1)
     assert [record.data["summary"] for record in check.metadata["incidents"].records] == ["etl failed."]
     assert not tick(defs, instance, first.cursor).asset_events
+
+
+def test_a_tick_fails_while_it_could_alert_nobody_and_then_sends_what_it_missed(served, instance):
+    chat = f"{{type: slack, webhook_url: '{served.inbox.webhook_url}'}}"
+    served.rules(good := f"channels: {{chat: {chat}}}\ndags: [{{match: '*'}}]")
+    tick(build_definitions(), instance)
+    served.rules("")
+    served.airflow.add_run("etl", "run", "failed")
+    restarted = build_definitions()
+    with pytest.raises(UsageError, match="could alert nobody"):
+        tick(restarted, instance)
+    served.rules(good)
+    tick(restarted, instance)
+
+    assert [alert.splitlines()[0] for alert in served.alerts] == ["etl failed."]
 
 
 def test_the_sensor_reports_a_gate_whose_dagster_run_is_over(served, instance):

@@ -1,7 +1,7 @@
 """Value types of the rule file. Scalars arrive as the text that was typed."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -14,6 +14,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Sec
 
 from sla_gate.config.fields.did_you_mean import nearest
 from sla_gate.config.fields.durations import read_duration
+
+Keys = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,15 @@ class Section(BaseModel):
             for name, field in type(self).model_fields.items()
             if names is None or name in names
         }
+
+
+def leaves(value: object, keys: Keys = ()) -> Iterator[tuple[Keys, object]]:
+    """Every single value inside sections, mappings and lists, with the way to it."""
+    if isinstance(value, BaseModel | Mapping | list | tuple):
+        for key, inner in enumerate(value) if isinstance(value, list | tuple) else dict(value).items():
+            yield from leaves(inner, (*keys, key))
+    else:
+        yield keys, value
 
 
 def is_off(value: object) -> bool:

@@ -10,12 +10,12 @@ from typing import Any
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from sla_gate.config.fields.did_you_mean import nearest, sentence
+from sla_gate.config.fields.types import Keys
 from sla_gate.config.loader.yaml_nodes import MAX_DEPTH, read_nodes
 from sla_gate.errors import UsageError
 
 MAX_VALUES = 100_000
 
-Keys = tuple[str | int, ...]
 
 _MOST_SUGGESTIONS = 50
 _PLACEHOLDER = "https://unset.invalid"  # passes for a URL, a key, a password or a host

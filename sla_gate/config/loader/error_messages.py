@@ -6,8 +6,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from sla_gate.config.fields.did_you_mean import nearest, suggestion
-from sla_gate.config.fields.types import UnknownKey
-from sla_gate.config.loader.document import Document, Keys
+from sla_gate.config.fields.types import Keys, UnknownKey
+from sla_gate.config.loader.document import Document
 
 _EXPECTED = {
     "bool": "true or false",

@@ -14,7 +14,11 @@ from sla_gate.config.problems import RuleProblem
 from sla_gate.errors import UsageError
 
 _MOST_PROBLEMS_SHOWN = 3
-TO_WATCH_NOTHING = "To watch nothing, write `dags: []` in it."
+_TO_WATCH_NOTHING = "To watch nothing, write `dags: []` in it."
+
+
+def is_empty(path: Path) -> str:
+    return f"{path} is empty. {_TO_WATCH_NOTHING}"
 
 
 class Versions(Files):
@@ -30,8 +34,8 @@ class Versions(Files):
         if path in self._deleted:
             return None
         text = super().text(path)
-        if path in self.good and is_blank(text or "") and not is_blank(self.good[path]):
-            raise UsageError(f"{path} has become empty. {TO_WATCH_NOTHING}")
+        if is_blank(text or ""):  # a failed deploy often looks like this
+            raise UsageError(is_empty(path))
         return text
 
     def matching(self, folder: Path, pattern: str) -> list[Path]:
@@ -100,7 +104,7 @@ def _problem(path: Path, problems: list[str], assembly: Assembly, main: Path) ->
     document = assembly.documents.get(path)
     instead = "Its last good version is in force." if document else "Its rules are not in force."
     if path == main and not os.path.lexists(path):
-        problems = [f"{path} is gone. Put it back. {TO_WATCH_NOTHING}"]
+        problems = [f"{path} is gone. Put it back. {_TO_WATCH_NOTHING}"]
     channels: list[str] = []
     if document and path != main:
         channels = list(document.section("channels")) or [name for _, name in channels_used(document)]

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pydantic import ValidationError
 
 from sla_gate.config.fields.did_you_mean import unknown_channel
-from sla_gate.config.fields.types import as_names
-from sla_gate.config.loader.document import Document, Keys
+from sla_gate.config.fields.types import Keys, as_names
+from sla_gate.config.loader.document import Document
 from sla_gate.config.rules.deadlines import DeadlineCalendar
 from sla_gate.config.rules.matching import exact_id
 from sla_gate.config.rules.rule import Rule

@@ -1,22 +1,19 @@
 """Secrets that are typed in a rule file, and not taken from the environment."""
 
 import re
-from collections.abc import Iterator, Mapping
 
 from pydantic import BaseModel, SecretStr
 
-from sla_gate.config.loader.document import Document, Keys
+from sla_gate.config.fields.types import Keys, leaves
+from sla_gate.config.loader.document import Document
 
 _SHELL_VARIABLE = re.compile(r"\$\{\w+(:?[-?][^}]*)?\}")
 
 
-def secret_keys(value: object, keys: Keys = ()) -> Iterator[Keys]:
+def secret_keys(file: BaseModel) -> list[Keys]:
     """Where a validated file has a secret."""
-    if isinstance(value, SecretStr):
-        yield keys
-    elif isinstance(value, BaseModel | Mapping):
-        for key, inner in dict(value).items():
-            yield from secret_keys(inner, (*keys, key))
+    sections = {name: section for name, section in file if name != "dags"}  # rules have none, and are many
+    return [keys for keys, leaf in leaves(sections) if isinstance(leaf, SecretStr)]
 
 
 def check_no_shell_variables(document: Document, file: BaseModel) -> None:
