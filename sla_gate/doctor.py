@@ -11,7 +11,7 @@ from sla_gate.airflow import Airflow, AirflowError
 from sla_gate.alerts.channels.base import SendError
 from sla_gate.config import DagRule, LogSettings, RuleSet, Settings, lost_secrets
 from sla_gate.config.fields.did_you_mean import nearest
-from sla_gate.config.rules.matching import exact_id, holds
+from sla_gate.config.rules.matching import exact_id, holds, terms_of
 from sla_gate.detect import learnt
 from sla_gate.gate.errors import NoVerdict
 from sla_gate.gate.lookup import find_dag, recent_context
@@ -52,11 +52,11 @@ def examine(services: Services, dag_id: str | None, *, send_test: bool) -> Itera
         except (AirflowError, NoVerdict) as error:
             yield Line("FAIL", str(error))
     yield from _channels(services, send_test)
-    for gap in blind_spots(settings):
-        yield Line("note", gap)
+    for warning in setup_warnings(settings):
+        yield Line("note", warning)
 
 
-def blind_spots(settings: Settings) -> Iterator[str]:
+def setup_warnings(settings: Settings) -> Iterator[str]:
     """Settings that are valid, but leave people uninformed."""
     if not settings.rules.watching:
         yield 'No DAG is watched. To watch them all, put `dags: [{match: "*"}]` in sla-gate.yaml.'
@@ -116,10 +116,7 @@ def _rights(airflow: Airflow) -> Iterator[Line]:
 
 
 def _unmatched_rules(rules: RuleSet, dags: Sequence[Dag]) -> Iterator[Line]:
-    named = set(rules.named())
-    terms = {dag.dag_id for dag in dags}
-    terms |= {f"tag:{tag}" for dag in dags for tag in dag.tags}
-    terms |= {f"owner:{owner}" for dag in dags for owner in dag.owners}
+    named, terms = set(rules.named()), terms_of(dags)
     for number, (place, rule) in enumerate(rules.unmatched(dags)):
         meant = number < _MOST_OF_ONE_KIND and len(rule.match) == 1 and nearest(rule.match[0], terms, 0.8)
         needed = exact_id(rule.match) in named or rule.has_deadline or rule.fresh_within
@@ -203,16 +200,12 @@ def _next_deadlines(rule: DagRule, now: datetime) -> Iterator[Line]:
 def _channels(services: Services, send_test: bool) -> Iterator[Line]:
     with services.store.read() as tx:
         backlog = outbox.backlog(tx, services.clock())
-    results = services.notifier.send_test() if send_test else {}
+    problems = services.notifier.send_test() if send_test else {**backlog.troubled, **backlog.broken}
     for name, channel in services.settings.channels.items():
         if lost_secrets.lacks_secret(channel):
             yield Line("FAIL", f"Channel {name}: {lost_secrets.WHY}.")
             continue
-        if (
-            problem := results.get(name)
-            if send_test
-            else backlog.broken.get(name) or backlog.troubled.get(name)
-        ):
+        if problem := problems.get(name):
             yield Line("FAIL", f"Channel {name}: {problem}")
         elif send_test:
             yield Line("ok", f"Channel {name} ({channel.type}) accepted a test message.")

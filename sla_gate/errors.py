@@ -1,5 +1,7 @@
 """Errors meant for people."""
 
+CANNOT_TELL = 3  # the exit code of any ending but a verdict
+
 
 class SlaGateError(Exception):
     """Its message names the cause and the remedy, holds no credential, and is shown without a traceback."""

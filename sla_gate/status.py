@@ -8,6 +8,7 @@ from typing import Any
 from sla_gate.config import Settings
 from sla_gate.config.rules.matching import exact_id, holds
 from sla_gate.detect.detectors.airflow_down import clause
+from sla_gate.errors import CANNOT_TELL
 from sla_gate.incidents.routing import Router
 from sla_gate.incidents.service import find
 from sla_gate.model import Dag, Incident, Kind, Severity
@@ -18,7 +19,6 @@ from sla_gate.model.silence import Silence
 from sla_gate.store import Store, Transaction, cursor, incident_events, incidents, leases, outbox, silences
 from sla_gate.store.leases import Lease, Role
 
-CANNOT_TELL = 3
 STALE_AFTER = timedelta(minutes=5)
 NOT_RUNNING = "The watch is not running. Start it with `sla-gate watch`, or run `sla-gate scan`."
 

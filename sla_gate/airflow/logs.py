@@ -1,13 +1,16 @@
 """The end of a task's log. The API cannot seek, so the log streams past and only its tail is kept."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from sla_gate.airflow import log_formats, paths
 from sla_gate.airflow.errors import AirflowError
 from sla_gate.airflow.session import Session
 from sla_gate.model import Task
 from sla_gate.model.failure import Evidence
+
+T = TypeVar("T")
 
 MOST_BYTES = 32_000_000
 TAIL_BYTES = 2_000_000  # Airflow 2 writes an exception's message three times, and it may be long
@@ -19,17 +22,22 @@ class LogTooLongError(AirflowError):
 
 def read_evidence(session: Session, task: Task) -> Evidence | None:
     """What the log of the task's last try shows, or None if Airflow has no log."""
-    # Airflow 2 wraps a Python repr in its JSON, and Airflow 3 streams only this type.
-    accept, entries = (
-        ("text/plain", log_formats.text_entries)
-        if session.major == 2
-        else ("application/x-ndjson", log_formats.json_entries)
+    entries = log_formats.text_entries if session.major == 2 else log_formats.json_entries
+    return stream_log(
+        session, task, lambda chunks: log_formats.evidence(entries(_tail(chunks))), full_content="true"
     )
+
+
+def stream_log(
+    session: Session, task: Task, consume: Callable[[Iterator[bytes]], T], **params: str
+) -> T | None:
+    """The log of the task's last try: text on Airflow 2, and lines of JSON on Airflow 3."""
     return session.stream(
-        f"{paths.tasks_path(task.dag_id, task.run_id)}/{paths.segment(task.task_id)}/logs/{task.tries}",
-        lambda chunks: log_formats.evidence(entries(_tail(chunks))),
-        accept=accept,
-        params={"map_index": task.map_index, "full_content": "true"},
+        f"{paths.task_path(task.dag_id, task.run_id, task.task_id)}/logs/{task.tries}",
+        consume,
+        # Airflow 2 wraps a Python repr in its JSON, and Airflow 3 streams only this type.
+        accept="text/plain" if session.major == 2 else "application/x-ndjson",
+        params={"map_index": task.map_index, **params},
     )
 
 

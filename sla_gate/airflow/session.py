@@ -112,7 +112,7 @@ class Session:
     def _detect(self) -> str:
         self._login = None
         refused: LoginRefused | None = None
-        with self._resting_after_refusal():
+        with self._pausing_after_refusal():
             for major in (3, 2):
                 call = Call("GET", f"{_API[major]}/version")
                 reply = self._transport.send(call)
@@ -162,7 +162,7 @@ class Session:
         return reply
 
     def _send_signed_in(self, call: Call, major: int) -> Reply:
-        with self._resting_after_refusal():
+        with self._pausing_after_refusal():
             known = self._login
             if known is not None:
                 reply = self._transport.send(call, known)
@@ -178,7 +178,7 @@ class Session:
             raise refusal(self._settings, major)
 
     def _renew(self, stale: Login | None, major: int) -> Login:
-        with time_budget.holding(self._signing_in), self._resting_after_refusal():
+        with time_budget.holding(self._signing_in), self._pausing_after_refusal():
             login = self._login
             if login is None or login is stale:  # else another thread has just renewed it
                 self._login = login = sign_in(self._settings, self._transport, major)
@@ -192,13 +192,13 @@ class Session:
         return reply.wants_login
 
     @contextmanager
-    def _resting_after_refusal(self) -> Iterator[None]:
+    def _pausing_after_refusal(self) -> Iterator[None]:
         if (last := self._refusal) and 0 <= self._transport.monotonic() - last[0] < _SECONDS_AFTER_REFUSAL:
             raise LoginRefused(last[1])
         try:
             yield
         except LoginRefused as error:
-            if self._refusal is last:  # a refusal that is only being repeated starts no new rest
+            if self._refusal is last:  # a refusal that is only being repeated starts no new pause
                 self._refusal = self._transport.monotonic(), str(error)
             raise
 

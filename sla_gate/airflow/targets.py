@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 
 from sla_gate.airflow import paths
 from sla_gate.airflow.errors import AirflowError
+from sla_gate.airflow.logs import stream_log
 from sla_gate.airflow.session import Session
 from sla_gate.airflow.task_edges import MOST_LOOKUPS, RenderedTaskRow, read_rendered_tasks
 from sla_gate.model.dependencies import Edge, EdgeKind, Target
@@ -53,14 +54,12 @@ def _utc_date(numbers: str) -> datetime:
 
 
 def _looked_up(session: Session, row: RenderedTaskRow, target: Target) -> Target:
-    path, params = paths.task_path(row.dag_id, row.dag_run_id, row.task_id), {"map_index": row.map_index}
     if target.edge.kind is EdgeKind.TRIGGER:
-        value = (session.get(f"{path}/xcomEntries/trigger_run_id", params) or {}).get("value")
+        path = f"{paths.task_path(row.dag_id, row.dag_run_id, row.task_id)}/xcomEntries/trigger_run_id"
+        value = (session.get(path, {"map_index": row.map_index}) or {}).get("value")
         return replace(target, run_id=value if isinstance(value, str) else None)
     # `execution_delta` and `execution_date_fn` are in no field. Only the log has their result.
-    tries = row.task(session.release, session.quote).tries
-    accept = "text/plain" if session.major == 2 else "application/x-ndjson"
-    dates = session.stream(f"{path}/logs/{tries}", _poked_dates, accept=accept, params=params)
+    dates = stream_log(session, row.task(session.release, session.quote), _poked_dates)
     return replace(target, logical_dates=dates or ())
 
 

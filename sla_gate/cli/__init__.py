@@ -11,8 +11,7 @@ from typing import NoReturn
 
 import click
 
-from sla_gate.cli.shared import CANNOT_TELL
-from sla_gate.errors import SlaGateError
+from sla_gate.errors import CANNOT_TELL, SlaGateError
 from sla_gate.redaction import redact
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from sla_gate.errors import UsageError
 from sla_gate.model import Kind
 
 kind_option = click.option(
@@ -18,9 +17,6 @@ class DagPattern(click.ParamType[str]):
     name = "pattern"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        from sla_gate.config.rules.matching import parse_term
+        from sla_gate.config.rules.matching import parse_pattern
 
-        try:
-            return parse_term(value)
-        except ValueError as error:
-            raise UsageError(f"The pattern is not valid: {error}.") from None
+        return parse_pattern(value)

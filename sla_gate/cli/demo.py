@@ -20,7 +20,7 @@ def demo(version: str | None, then_exit: bool) -> None:
     """
     from sla_gate.demo.airflow_install import DEFAULT_VERSION, Release
     from sla_gate.demo.console import Narrator
-    from sla_gate.demo.environment import staged
+    from sla_gate.demo.environment import started_environment
     from sla_gate.demo.home import Home
     from sla_gate.demo.tour import Tour
 
@@ -32,13 +32,13 @@ def demo(version: str | None, then_exit: bool) -> None:
     # It is kept afterwards, for the report and the logs.
     home = Home(Path(tempfile.mkdtemp(prefix="sla-gate-demo-")).resolve())
     click.echo(f"Starting Airflow {release.version} and Dagster in {home.folder}.\n")
-    with staged(home, release.version) as stage:
-        airflow = stage.airflow
+    with started_environment(home, release.version) as environment:
+        airflow = environment.airflow
         narrator.address("Airflow", f"{airflow.url}  (user {airflow.username}, password {airflow.password})")
-        narrator.address("Board", stage.watch.url)
-        narrator.address("Dagster", f"{stage.dagster.url}/runs")
-        narrator.address("Alerts", f"{stage.inbox.url}  (what Slack would get)")
-        Tour(stage, narrator).play()
+        narrator.address("Board", environment.watch.url)
+        narrator.address("Dagster", f"{environment.dagster.url}/runs")
+        narrator.address("Alerts", f"{environment.inbox.url}  (what Slack would get)")
+        Tour(environment, narrator).play()
         if then_exit:
             return
         with suppress(KeyboardInterrupt):
@@ -46,5 +46,5 @@ def demo(version: str | None, then_exit: bool) -> None:
             for line in (f". {home.activator}", "sla-gate status", "sla-gate check hidden_failure"):
                 narrator.command(line)
             while True:
-                stage.check_servers()
+                environment.check_servers()
                 time.sleep(0.5)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sla_gate.cli.shared import CANNOT_TELL, json_option, print_json
+from sla_gate.cli.shared import json_option, print_json
+from sla_gate.errors import CANNOT_TELL
 
 if TYPE_CHECKING:
     from sla_gate.doctor import Line

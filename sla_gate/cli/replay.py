@@ -23,7 +23,7 @@ def replay(rules: Path | None, against: Path | None, since: str | None, until: s
     Nothing is sent, no incident is written, and the channels' secrets need not be set.
     """
     from sla_gate.airflow import Airflow, AirflowError
-    from sla_gate.config.placeholders import SENDING, load_with_stand_ins, usual_rule_file
+    from sla_gate.config.placeholders import SENDING, load_with_placeholders, usual_rule_file
     from sla_gate.history import replay as replaying
     from sla_gate.history import replay_output
     from sla_gate.history.periods import choose_period
@@ -31,9 +31,9 @@ def replay(rules: Path | None, against: Path | None, since: str | None, until: s
     from sla_gate.store import Store
 
     period, usual = choose_period(since, until, utc_now()), usual_rule_file()
-    own = load_with_stand_ins(usual or rules, SENDING)
+    own = load_with_placeholders(usual or rules, SENDING)
     files = [rules or usual, *([against] if against else [])]
-    tried = [load_with_stand_ins(file, (*SENDING, "airflow")) for file in files]
+    tried = [load_with_placeholders(file, (*SENDING, "airflow")) for file in files]
     with closing(Store.open(own)) as store, Airflow(own.airflow) as airflow, progress_bar() as progress:
         reachable: Airflow | None = airflow
         try:

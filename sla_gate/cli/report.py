@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sla_gate.cli.dag_pattern import DagPattern
 from sla_gate.cli.shared import opened_services
 from sla_gate.errors import UsageError
 
@@ -25,7 +26,7 @@ until_option = click.option(
 
 
 @click.command(short_help="Show how often DAGs met their limits, and suggest SLAs.")
-@click.argument("pattern", default="*")
+@click.argument("pattern", default="*", type=DagPattern())
 @since_option
 @until_option
 @click.option(

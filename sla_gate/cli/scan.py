@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import click
 
-from sla_gate.cli.shared import CANNOT_TELL, deliver_before_exit, json_option, opened_services
-from sla_gate.errors import UsageError
+from sla_gate.cli.shared import deliver_before_exit, json_option, opened_services
+from sla_gate.errors import CANNOT_TELL, UsageError
 
 
 @click.command(short_help="Check all of Airflow once, then list the open incidents.")

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from sla_gate.services import Services
     from sla_gate.store import Store
 
-CANNOT_TELL = 3
 DRAIN_SECONDS = 25
 RECENTLY = timedelta(minutes=1)
 

@@ -21,7 +21,9 @@ from sla_gate.redaction import shorten
 @click.option("--for", "length", type=Duration(), help="How long, such as 2h.")
 @click.option("--reason", help="Why the DAGs are muted. `--list` shows it.")
 @click.option("--list", "listing", is_flag=True, help="List the silences in force.")
-@click.option("--lift", "lifted", type=int, metavar="ID", help="End this silence now.")
+@click.option(
+    "--lift", "lifted", type=click.IntRange(1, 2**31 - 1), metavar="ID", help="End this silence now."
+)
 def silence(
     pattern: str | None,
     kind: str | None,
@@ -53,7 +55,7 @@ def silence(
             only = Kind(kind) if kind else None
             silences.add(tx, pattern, only, now + length, shorten(reason, 500), getpass.getuser())
             dags = list(mirrored_dags.known(tx).values())
-            click.echo(_reach(pattern, dags), err=True)
+            click.echo(_what_it_matches(pattern, dags), err=True)
         if lifted is not None and not silences.lift(tx, lifted, now):
             raise UsageError(
                 f"No silence {lifted} is in force. `sla-gate silence --list` shows those that are."
@@ -69,15 +71,14 @@ def silence(
         click.echo("No silence is in force.")
 
 
-def _reach(pattern: str, dags: Collection[Dag]) -> str:
+def _what_it_matches(pattern: str, dags: Collection[Dag]) -> str:
     """The silence is kept even if it matches nothing: the DAG may be about to be deployed."""
     from sla_gate.config.fields.did_you_mean import suggestion
-    from sla_gate.config.rules.matching import holds
+    from sla_gate.config.rules.matching import holds, terms_of
 
     if matched := sorted(dag.dag_id for dag in dags if holds(pattern, dag)):
         return f"{pattern} matches {plural(len(matched), 'DAG')}: {join_names(matched)}."
     if not dags:
         return f"The watch has not listed any DAG yet, so {pattern} could not be checked."
-    terms = {dag.dag_id for dag in dags} | {f"tag:{tag}" for dag in dags for tag in dag.tags}
-    terms |= {f"owner:{owner}" for dag in dags for owner in dag.owners}
-    return f"Warning: {pattern} matches no DAG, so nothing is muted yet; {suggestion(pattern, sorted(terms))}"
+    advice = suggestion(pattern, sorted(terms_of(dags)))
+    return f"Warning: {pattern} matches no DAG, so nothing is muted yet; {advice}"

@@ -25,7 +25,7 @@ def watch(address: str, port: int | None) -> None:
     """
     from sla_gate.actions import listening
     from sla_gate.config.lost_secrets import require_a_channel
-    from sla_gate.doctor import blind_spots
+    from sla_gate.doctor import setup_warnings
     from sla_gate.reload import ReloadingServices
     from sla_gate.store.leases import Role
     from sla_gate.watch import loop
@@ -41,8 +41,8 @@ def watch(address: str, port: int | None) -> None:
         host = stack.enter_context(closing(Host(source, Role.WATCH)))
         # Not `source.shared`, which could close the services in the middle of a pass.
         stack.enter_context(listening(lambda: host.services or first))
-        for gap in blind_spots(first.settings):
-            click.echo(f"Note: {gap}", err=True)
+        for warning in setup_warnings(first.settings):
+            click.echo(f"Note: {warning}", err=True)
         click.echo(f"Watching {first.settings.airflow.url}. The board is at {url}.")
         gc.freeze()  # what the imports made is never garbage
         loop.run(host)

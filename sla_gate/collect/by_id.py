@@ -18,7 +18,7 @@ def read_lost(airflow: Airflow, writer: MirrorWriter) -> bool:
             read_run(airflow, writer, key)
         except AirflowError:
             with writer.write() as tx:
-                runs.put_last(tx, key, airflow.now())
+                runs.postpone(tx, key, airflow.now())
             raise
     return bool(lost)
 

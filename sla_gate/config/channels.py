@@ -62,7 +62,7 @@ class SlackSettings(BaseChannelSettings):
     api_url: WebUrl = Field(default="https://slack.com/api/", description="Slack's Web API, for the bot.")
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> "SlackSettings":
+    def _has_a_webhook_or_a_bot(self) -> "SlackSettings":
         by_webhook = self.webhook_url and not self.token and not self.channel
         by_bot = self.token and self.channel and not self.webhook_url
         if not (by_webhook or by_bot):

@@ -16,7 +16,7 @@ from sla_gate.errors import UsageError
 SENDING = ("channels", "heartbeat_url", "dagster_url", "board_url", "board")
 
 
-def load_with_stand_ins(path: Path | None, sections: Collection[str]) -> Settings:
+def load_with_placeholders(path: Path | None, sections: Collection[str]) -> Settings:
     """As `load_settings`, with a placeholder for each variable of these sections that is not set."""
     environ = Environment().read()
     return build_settings(assemble(rule_file(path, environ), environ, Files(), sections), environ)

@@ -12,9 +12,9 @@ from sla_gate.reload import ReloadingServices
 
 
 def build(path: Path | str | None = None, prefix: str | None = None) -> dg.Definitions:
-    names, deployment = Names(prefix), ReloadingServices(path)
+    names, source = Names(prefix), ReloadingServices(path)
     return dg.Definitions.merge(
-        gate_definitions(names, deployment.for_one_run),
-        watch_definitions(names, deployment),
-        dg.Definitions(schedules=[hourly_schedule(names, deployment)]),
+        gate_definitions(names, source.for_one_run),
+        watch_definitions(names, source),
+        dg.Definitions(schedules=[hourly_schedule(names, source)]),
     )

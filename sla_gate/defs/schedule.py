@@ -16,7 +16,7 @@ from sla_gate.store.mirror import dags as mirrored_dags
 LISTING_SECONDS = 45
 
 
-def hourly_schedule(names: Names, deployment: ReloadingServices) -> dg.ScheduleDefinition:
+def hourly_schedule(names: Names, source: ReloadingServices) -> dg.ScheduleDefinition:
     @dg.schedule(
         name=names.of("periodic_sla_check"),
         cron_schedule="0 * * * *",
@@ -26,13 +26,12 @@ def hourly_schedule(names: Names, deployment: ReloadingServices) -> dg.ScheduleD
     def periodic_sla_check(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         """Checks each DAG that has a `gate:` rule. It never starts a retry."""
         partitions = names.partitions.name or ""
-        if not (dag_ids := _gated(deployment.shared(), context.instance.get_dynamic_partitions(partitions))):
+        if not (dag_ids := _gated(source.shared(), context.instance.get_dynamic_partitions(partitions))):
             return dg.SkipReason("No DAG has a `gate:` rule in the rule file.")
         context.instance.add_dynamic_partitions(partitions, dag_ids)
-        both_gates_shut = {"ops": {names.gate: {"config": {"auto_remediate": False, "dry_run": True}}}}
+        no_retry = {"ops": {names.gate: {"config": {"auto_remediate": False, "dry_run": True}}}}
         return [
-            dg.RunRequest(run_key=dag_id, partition_key=dag_id, run_config=both_gates_shut)
-            for dag_id in dag_ids
+            dg.RunRequest(run_key=dag_id, partition_key=dag_id, run_config=no_retry) for dag_id in dag_ids
         ]
 
     return periodic_sla_check

@@ -1,4 +1,4 @@
-"""The sensor that stands in for `sla-gate watch`, and the asset whose check lists the open incidents."""
+"""The sensor that takes over from `sla-gate watch`, and the asset whose check lists the open incidents."""
 
 import hashlib
 from datetime import timedelta
@@ -24,14 +24,14 @@ DELIVERY_SECONDS = 1.5
 REFRESH_EVERY = timedelta(minutes=5)  # while incidents are open, so that their ages stay about right
 
 
-def watch_definitions(names: Names, deployment: ReloadingServices) -> dg.Definitions:
+def watch_definitions(names: Names, source: ReloadingServices) -> dg.Definitions:
     airflow = dg.AssetSpec(
         names.of("airflow"),
         group_name=names.of("sla_gate"),
-        description=where_to_look(deployment.settings),
+        description=where_to_look(source.settings),
         kinds={"airflow"},
     )
-    stand_in = _StandIn(Host(deployment, Role.SENSOR))
+    watch = _BackgroundWatch(Host(source, Role.SENSOR))
 
     @dg.asset_check(
         asset=airflow.key,
@@ -39,7 +39,7 @@ def watch_definitions(names: Names, deployment: ReloadingServices) -> dg.Definit
         description="Passes while the watch is running and no incident is open.",
     )
     def incidents() -> dg.AssetCheckResult:
-        with deployment.for_one_run() as services:
+        with source.for_one_run() as services:
             return dg.AssetCheckResult(**check_result(_status(services), services.settings))
 
     # Just under the daemon's 5 s beat, so that a tick that began a moment late does not cost the next one.
@@ -55,10 +55,10 @@ def watch_definitions(names: Names, deployment: ReloadingServices) -> dg.Definit
             run = context.instance.get_run_by_id(launch_id)
             return run is not None and run.is_finished
 
-        require_a_channel(deployment.current_settings())
-        stand_in.tick()
+        require_a_channel(source.current_settings())
+        watch.tick()
         try:
-            services = stand_in.host.services or deployment.shared()
+            services = watch.host.services or source.shared()
             close_dead_gates(services, has_ended)  # only Dagster knows that a run was cancelled
             services.notifier.deliver(DELIVERY_SECONDS)
             status = _status(services)
@@ -66,7 +66,7 @@ def watch_definitions(names: Names, deployment: ReloadingServices) -> dg.Definit
             # Raising would add a traceback to the daemon's log every 5 s.
             failed = dg.AssetCheckEvaluation(airflow.key, CHECK, passed=False, description=str(error))
             return _report(context, "no store", failed, str(error))
-        gated, rival = services.settings.rules.gated() or (DEFAULT_DAG,), stand_in.host.lease.rival
+        gated, rival = services.settings.rules.gated() or (DEFAULT_DAG,), watch.host.lease.rival
         note = f"{plural(len(status.incidents), 'open incident')}. {status.doubt or ''}".strip()
         note += f" On standby: {rival} is watching." if rival else ""
         state = _digest(status, gated)
@@ -80,7 +80,7 @@ def watch_definitions(names: Names, deployment: ReloadingServices) -> dg.Definit
     return dg.Definitions(assets=[airflow], asset_checks=[incidents], sensors=[airflow_watch])
 
 
-class _StandIn:
+class _BackgroundWatch:
     """Passes run in a thread that outlives the tick, so a slow Airflow holds up no other sensor for long."""
 
     def __init__(self, host: Host) -> None:

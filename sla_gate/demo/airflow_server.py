@@ -71,12 +71,12 @@ class AirflowServer:
         self.release.install()
         self._fill_home()
         with ExitStack() as stack:
-            unheard = stack.enter_context(socket.socket())
-            unheard.bind((LOOPBACK, 0))
+            closed = stack.enter_context(socket.socket())
+            closed.bind((LOOPBACK, 0))
             self._port, self._task_port = free_port(), free_port()
             self.url = f"http://{LOOPBACK}:{self._port}"
             self._task_url = f"http://{LOOPBACK}:{self._task_port}/execution/"
-            closed_port = unheard.getsockname()[1]
+            closed_port = closed.getsockname()[1]
             settings = configure(
                 self.major, self.home, self.url, self._task_url, closed_port, self.database_url
             )

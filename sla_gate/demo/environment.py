@@ -54,7 +54,7 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoEnvironment:
     home: Home
     airflow: AirflowServer
     dagster: DagsterServers
@@ -117,7 +117,7 @@ class Stage:
 
 
 @contextmanager
-def staged(home: Home, version: str) -> Iterator[Stage]:
+def started_environment(home: Home, version: str) -> Iterator[DemoEnvironment]:
     """Airflow and Dagster start side by side. No DAG is watched yet, so their start raises no alert."""
     airflow = AirflowServer(version, home.folder / "airflow")
     dagster = DagsterServers(home.dagster, home.folder, home.environment)
@@ -130,7 +130,7 @@ def staged(home: Home, version: str) -> Iterator[Stage]:
         home.write_activator()
         with dagster, watch, Processes(home.folder / "commands") as commands:
             airflow.wait_until_ready()
-            yield Stage(home, airflow, dagster, watch, inbox, commands)
+            yield DemoEnvironment(home, airflow, dagster, watch, inbox, commands)
 
 
 def _has_polled(store: Store) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sla_gate.clock import utc_now
 from sla_gate.demo.console import Narrator
-from sla_gate.demo.environment import DemoError, Stage, Started
+from sla_gate.demo.environment import DemoEnvironment, DemoError, Started
 from sla_gate.model import Verdict
 
 _DAGS = Path(__file__).parent / "dags"
@@ -21,23 +21,23 @@ _LEAST_RUNNING_TIME = timedelta(seconds=15)
 
 @dataclass(frozen=True)
 class Tour:
-    stage: Stage
+    environment: DemoEnvironment
     narrator: Narrator
 
     def play(self) -> None:
-        self.stage.home.add_to_rule_file(_WATCH_ALL)
+        self.environment.home.add_to_rule_file(_WATCH_ALL)
         self.narrator.part(
             "The gate", "starts a run, waits for it and gives a verdict. Each check is a run in Dagster."
         )
         self._healthy()
-        slow = self.stage.start("sla-gate check slow_report --sla 5s")
-        failing = self.stage.start("sla-gate check fails_once --auto-remediate")
+        slow = self.environment.start("sla-gate check slow_report --sla 5s")
+        failing = self.environment.start("sla-gate check fails_once --auto-remediate")
         deadline_rule = self._hold_up_two_dags()
         chain_rule = _CHAIN_RULE.format(utc_now() + timedelta(hours=3))
-        self.stage.home.add_to_rule_file(chain_rule)
+        self.environment.home.add_to_rule_file(chain_rule)
         self._at_risk(slow)
-        retry = self.stage.start(self._dry_run(failing))
-        paused = self.stage.start("sla-gate check paused_export")
+        retry = self.environment.start(self._dry_run(failing))
+        paused = self.environment.start("sla-gate check paused_export")
         self._retry(retry)
         self._no_verdict(paused)
         self.narrator.part(
@@ -53,16 +53,16 @@ class Tour:
 
     def _healthy(self) -> None:
         self.narrator.scene("A run within its SLA")
-        self._verdict(self.stage.start("sla-gate check example_astronauts"), Verdict.HEALTHY)
+        self._verdict(self.environment.start("sla-gate check example_astronauts"), Verdict.HEALTHY)
 
     def _hold_up_two_dags(self) -> str:
         """Returns the rule whose deadline is about to be missed."""
-        self.stage.deploy(_DAGS / "waiting.py", _DAGS / "rerun.py", _DAGS / "chain.py")
-        self.stage.trigger("stock_rollup", "first_rollup")
+        self.environment.deploy(_DAGS / "waiting.py", _DAGS / "rerun.py", _DAGS / "chain.py")
+        self.environment.trigger("stock_rollup", "first_rollup")
         # A deadline is a whole minute, so this one is rounded up.
         deadline_rule = _DEADLINE_RULE.format(utc_now() + _LEAST_RUNNING_TIME + timedelta(minutes=1))
-        self.stage.home.add_to_rule_file(_QUEUE_RULE + deadline_rule + _RERUN_RULE)
-        self.stage.trigger("invoice_sync", "first_sync")
+        self.environment.home.add_to_rule_file(_QUEUE_RULE + deadline_rule + _RERUN_RULE)
+        self.environment.trigger("invoice_sync", "first_sync")
         return deadline_rule
 
     def _at_risk(self, check: Started) -> None:
@@ -95,11 +95,11 @@ class Tour:
     def _stopped_scheduler(self) -> None:
         self.narrator.scene("Airflow's scheduler stops, so Airflow itself can warn nobody")
         self.narrator.say("Stopping it now. Airflow calls it unhealthy after 10 s.")
-        earlier = len(self.stage.inbox.messages)
-        self.stage.airflow.stop("scheduler")
+        earlier = len(self.environment.inbox.messages)
+        self.environment.airflow.stop("scheduler")
         self._alert("Airflow's scheduler is down", "since", after=earlier)
         self.narrator.say("Starting it again.")
-        self.stage.airflow.start("scheduler")
+        self.environment.airflow.start("scheduler")
         self._alert("Airflow has recovered", "scheduler is healthy", after=earlier)
 
     def _missed_deadline(self, rule: str) -> None:
@@ -110,7 +110,7 @@ class Tour:
     def _broken_chain(self, rule: str) -> None:
         self.narrator.scene("A DAG fails, and another team's report waits for it, two assets further on")
         self.narrator.rule(rule.lstrip())
-        self.stage.trigger("ingest_orders", "first_ingest")
+        self.environment.trigger("ingest_orders", "first_ingest")
         self._alert("ingest_orders failed", "This puts finance_report's", "at risk (team finance)")
 
     def _board(self) -> None:
@@ -119,28 +119,28 @@ class Tour:
         self.narrator.rule(_RERUN_RULE.lstrip())
         alert = self._alert("invoice_sync failed", "TimeoutError", "/incidents/")
         address = re.findall(r"http\S+/incidents/\w+", alert)[0]
-        _expect(self.stage.page(address), "TimeoutError", "Acknowledge", "Rerun")
+        _expect(self.environment.page(address), "TimeoutError", "Acknowledge", "Rerun")
         self.narrator.say("On its page, press Acknowledge and then Rerun, and see the incident end:")
         self.narrator.address("Incident", address)
 
     def _report(self) -> None:
         self.narrator.part("The report", "shows how often each DAG met its SLA.")
-        command = self.stage.start("sla-gate report --format html --output report.html")
+        command = self.environment.start("sla-gate report --format html --output report.html")
         self.narrator.command(command.line)
-        self.stage.output(command, exit_code=0)
-        report = self.stage.home.folder / "report.html"
+        self.environment.output(command, exit_code=0)
+        report = self.environment.home.folder / "report.html"
         _expect(report.read_text(), "finance_close", "slow_report")
         self.narrator.address("Open", report.as_uri())
 
     def _verdict(self, check: Started, verdict: Verdict, *phrases: str) -> str:
         self.narrator.command(check.line)
-        output = self.stage.output(check, verdict.exit_code)
+        output = self.environment.output(check, verdict.exit_code)
         self.narrator.output(output)
         _expect(output, verdict, *phrases)
         return output
 
     def _alert(self, headline: str, *phrases: str, after: int = 0) -> str:
-        text = self.stage.alert(headline, after=after)
+        text = self.environment.alert(headline, after=after)
         self.narrator.alert(text)
         _expect(text, *phrases)
         return text

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from sla_gate.airflow import Airflow, Unreachable
-from sla_gate.config.rules.matching import holds, parse_term
+from sla_gate.config.rules.matching import holds, parse_pattern
 from sla_gate.errors import UsageError
 from sla_gate.model import Dag
 from sla_gate.services import Services
@@ -63,7 +63,4 @@ def _all_dags(airflow: Airflow) -> list[Dag]:
 
 
 def _term(argument: str) -> str:
-    try:
-        return parse_term(argument) if is_selector(argument) else argument
-    except ValueError as error:
-        raise UsageError(f"{str(error).capitalize()}.") from None
+    return parse_pattern(argument) if is_selector(argument) else argument

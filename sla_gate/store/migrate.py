@@ -37,6 +37,6 @@ def upgrade(connection: sa.Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection.execution_options(migrating=True)})
     config.set_main_option("script_location", "sla_gate.store:migrations")
     command.upgrade(config, "head")

@@ -15,6 +15,7 @@ from psycopg2 import extensions
 
 # Longer than the wait for a lock, and with a new connection still within a sensor tick's 60 s.
 ANSWER_SECONDS = 30.0
+_MIGRATION_SECONDS = 3600.0  # one of its statements may copy every stored run
 
 
 def create_engine(url: sa.URL, wait_seconds: float) -> sa.Engine:
@@ -36,6 +37,11 @@ def create_engine(url: sa.URL, wait_seconds: float) -> sa.Engine:
     @sa.event.listens_for(engine, "before_cursor_execute", named=True, retval=True)
     def replace_nul(statement: str, parameters: Any, executemany: bool, **_: Any) -> tuple[str, Any]:
         return statement, list(map(_without_nul, parameters)) if executemany else _without_nul(parameters)
+
+    @sa.event.listens_for(engine, "before_cursor_execute", named=True)
+    def allow_a_slow_migration(conn: sa.Connection, cursor: "_Cursor", **_: Any) -> None:
+        if conn.get_execution_options().get("migrating"):
+            cursor.answer_seconds = _MIGRATION_SECONDS
 
     return engine
 
@@ -59,8 +65,10 @@ class _Connection(extensions.connection):
 
 
 class _Cursor(extensions.cursor):
+    answer_seconds: float | None = None
+
     def execute(self, *args: Any, **kwargs: Any) -> None:
-        with _answered_in_time(self.connection):
+        with _answered_in_time(self.connection, self.answer_seconds):
             super().execute(*args, **kwargs)
 
     def fetchmany(self, *args: Any, **kwargs: Any) -> list[tuple[Any, ...]]:
@@ -69,19 +77,20 @@ class _Cursor(extensions.cursor):
 
 
 @contextmanager
-def _answered_in_time(connection: extensions.connection) -> Iterator[None]:
+def _answered_in_time(connection: extensions.connection, seconds: float | None = None) -> Iterator[None]:
     """libpq has no timeout for a reply, and the usual remedies miss a frozen server or proxy.
 
     Its kernel still answers TCP's keepalives, and `statement_timeout` needs the server to run.
     """
-    deadline = time.monotonic() + ANSWER_SECONDS
+    seconds = seconds or ANSWER_SECONDS
+    deadline = time.monotonic() + seconds
     with socket.socket(fileno=os.dup(connection.fileno())) as line:
         _deadlines()[line] = deadline
         try:
             yield
         except psycopg2.Error:
             if time.monotonic() >= deadline:
-                raise psycopg2.OperationalError(f"no answer within {ANSWER_SECONDS:g} s") from None
+                raise psycopg2.OperationalError(f"no answer within {seconds:g} s") from None
             raise
         finally:
             _deadlines().pop(line, None)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 Key = tuple[Hashable, ...]
 
 _MOST_ENTRIES = 64
-_REST = 4  # a result is kept for this many times what it took, so that no page can keep a core busy
+_KEEP_FACTOR = 4  # a result is kept for this many times what it took, so that no page can keep a core busy
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Cache:
         def keep(result: "asyncio.Future[Any]") -> None:
             now = self._monotonic()
             failed = result.cancelled() or result.exception()
-            entry.expires = now if failed else now + max(keep_seconds, _REST * (now - began))
+            entry.expires = now if failed else now + max(keep_seconds, _KEEP_FACTOR * (now - began))
 
         entry.result.add_done_callback(keep)
         return entry

@@ -54,8 +54,7 @@ class Card:
         return next((view.incident for view in worst if not self._is_answered(view)), None)
 
     def _is_answered(self, view: IncidentView) -> bool:
-        is_snoozed = (view.incident.snoozed_until or self.now) > self.now
-        return bool(view.incident.acknowledged_by) or view.silenced or is_snoozed
+        return bool(view.incident.acknowledged_by) or view.silenced or view.incident.is_snoozed(self.now)
 
 
 def cards_of(groups: Iterable[Group], now: datetime) -> list[Card]:

@@ -1,4 +1,4 @@
-"""Keeps the coming deadlines up to date. A DAG costs milliseconds, so one at rest is seldom read again."""
+"""Keeps the coming deadlines up to date. A DAG costs milliseconds, so an idle one is seldom read again."""
 
 import heapq
 from collections.abc import Iterable, Mapping
@@ -15,9 +15,9 @@ from sla_gate.services import Services
 from sla_gate.store import board_queries
 from sla_gate.store.mirror import facts
 
-_LONGEST_REST = timedelta(hours=1)
-_JUDGED_WITHIN = timedelta(minutes=2)  # of a run's end, or of a deadline
-_READ_IN_TURN = 10  # of those at rest, for any change that is not looked for
+_LONGEST_KEPT = timedelta(hours=1)
+_EVALUATED_WITHIN = timedelta(minutes=2)  # of a run's end, or of a deadline
+_READ_IN_TURN = 10  # of the idle ones, for any change that is not looked for
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class _Reading:
 
     def holds(self, dag: Dag, rule: DagRule, now: datetime) -> bool:
         """Whether it is still right, given that the DAG has had no run since."""
-        turns = [self.at + _LONGEST_REST]
+        expiries = [self.at + _LONGEST_KEPT]
         for outlook in self.outlooks:
             moments = outlook.expected_start, outlook.at - (outlook.usual or timedelta()), outlook.at
-            turns += (moment for moment in moments if moment and moment + _JUDGED_WITHIN > self.at)
-        return dag == self.dag and rule is self.rule and self.at <= now < min(turns)
+            expiries += (moment for moment in moments if moment and moment + _EVALUATED_WITHIN > self.at)
+        return dag == self.dag and rule is self.rule and self.at <= now < min(expiries)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def read_outlooks(services: Services, watched: Mapping[str, Dag], last: Outlooks
     # Nothing more will be read for us, so what is stored counts as all there is.
     visibility = Visibility(now, settings.airflow.grace, has_every_run=True)
     with services.store.read() as tx:
-        busy = board_queries.dags_with_runs_since(tx, last.at - _JUDGED_WITHIN) if last else set()
+        busy = board_queries.dags_with_runs_since(tx, last.at - _EVALUATED_WITHIN) if last else set()
         readings = {
             dag_id: reading
             for dag_id, reading in (last.by_dag if last else {}).items()

@@ -1,7 +1,7 @@
 import pytest
 
 from sla_gate.demo.console import Narrator
-from sla_gate.demo.environment import Stage
+from sla_gate.demo.environment import DemoEnvironment
 from sla_gate.demo.home import Home
 from sla_gate.demo.tour import Tour
 from sla_gate.errors import SlaGateError
@@ -16,6 +16,8 @@ def test_a_wrong_verdict_stops_the_tour(tmp_path):
     home.dagster.mkdir()
     with airflow.serve() as url, Processes(tmp_path) as commands:
         home.add_to_rule_file(f"airflow: {{url: '{url}', token: {airflow.issue_token()}}}\n")
-        stage = Stage(home, airflow=None, dagster=None, watch=None, inbox=None, commands=commands)
+        environment = DemoEnvironment(
+            home, airflow=None, dagster=None, watch=None, inbox=None, commands=commands
+        )
         with pytest.raises(SlaGateError, match=r"(?s)exit code was 2, not 0.*UNREACHABLE"):
-            Tour(stage, Narrator()).play()
+            Tour(environment, Narrator()).play()

@@ -11,6 +11,7 @@ import dagster as dg
 import psutil
 import pytest
 import sqlalchemy as sa
+from alembic import command
 
 from sla_gate.store import StoreError, database, postgresql, tables
 from sla_gate_tests.store.shared import ON_POSTGRESQL, note, notes
@@ -99,6 +100,18 @@ def test_a_connection_that_went_silent_while_idle_is_replaced(open_store, url, m
         backend.resume()
 
 
+def test_a_migration_may_take_longer_than_a_query(open_store, url, monkeypatch):
+    def slow_upgrade(config, revision):
+        config.attributes["connection"].exec_driver_sql("SELECT pg_sleep(1.1)")
+        upgrade(config, revision)
+
+    upgrade = command.upgrade
+    monkeypatch.setattr(command, "upgrade", slow_upgrade)
+    monkeypatch.setattr(postgresql, "ANSWER_SECONDS", 0.5)
+
+    assert notes(open_store(url)) == []
+
+
 def test_a_writer_that_went_silent_loses_its_turn(open_store, url, monkeypatch):
     silent, other = open_store(url), open_store(url)
     monkeypatch.setattr(database, "IDLE_WRITER_SECONDS", 1)
@@ -130,18 +143,8 @@ def test_it_shares_a_database_with_dagster(open_store, url, we_come_first):
     ],
 )
 def test_the_race_tests_pass_here_too(open_store, url, tmp_path, module, words):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        TESTS / module,
-        "-q",
-        "-k",
-        words,
-        "--basetemp",
-        tmp_path / "run",
-    ]
-    subprocess.run(command, env=os.environ | {"SLA_GATE_TEST_DATABASE_URL": url}, check=True)
+    tests = [sys.executable, "-m", "pytest", TESTS / module, "-q", "-k", words, f"--basetemp={tmp_path}/run"]
+    subprocess.run(tests, env=os.environ | {"SLA_GATE_TEST_DATABASE_URL": url}, check=True)
 
     with open_store(url).read() as tx:
         assert tx.connection.execute(tables.incidents.select()).all()

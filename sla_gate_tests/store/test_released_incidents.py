@@ -8,8 +8,9 @@ from alembic import command
 from alembic.config import Config
 
 from sla_gate.store import incident_events, incidents, outbox, silences
-from sla_gate_tests.store.sample import SAMPLES
+from sla_gate_tests.store.sample import RULES, SAMPLES, play_morning, use_file
 from sla_gate_tests.store.shared import NOW
+from sla_gate_tests.web.boards import client_of, words
 
 
 @pytest.fixture
@@ -27,6 +28,9 @@ def upgraded(open_store, url, file, tmp_path):
         for table in released.sorted_tables:
             if table.name != "sla_gate_version":
                 connection.execute(table.insert(), [row._asdict() for row in source.execute(table.select())])
+            if "id" in table.c and isinstance(table.c.id.type, sa.Integer) and target.name == "postgresql":
+                sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+                connection.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
     sample.dispose()
     target.dispose()
     return open_store(url, "url: http://airflow.test")
@@ -52,3 +56,37 @@ def test_incidents_keep_their_ids_words_threads_and_waiting_alerts(upgraded):
     assert events == ["opened", "ended"]
     assert (waiting.notice.incident.id, waiting.notice.incident.run_id) == (states["unsent"].id, "first")
     assert (list(threads.values()), silence.pattern) == (["1799802060.000100"], "muted")
+
+
+def test_the_watch_and_every_page_of_the_board_work_on_the_upgraded_store(upgraded, url, scene, tmp_path):
+    use_file(scene, tmp_path / "discarded.db")
+    play_morning(scene)
+    scene.environ["SLA_GATE_DATABASE_URL"] = url
+    scene.rules(RULES.replace("'*'", "'*', allow_rerun: true"))
+    scene.messages.clear()
+    scene.until("01:12")
+    assert [(one.notice.incident.dag_id, one.event) for one in scene.messages] == [("unsent", "opened")]
+
+    broken = "/incidents/ab3eed791c1b"
+    with client_of(scene) as board:
+        for address, text in {
+            "/": "Failed in task load",
+            broken: "broken failed in task load",
+            f"{broken}/rerun": "Rerun 1 task of broken?",
+            f"{broken}/resolve": "Resolve this incident?",
+            "/dags/nightly": "Median duration",
+            "/report": "nightly",
+            "/report?by=owner&since=1d": "nightly",
+            "/api/incidents": "ab3eed791c1b",
+            "/metrics": 'sla_gate_dag_last_success_timestamp_seconds{dag_id="nightly"}',
+            "/healthz": "ok",
+        }.items():
+            page = board.get(address)
+            assert (page.status_code, text in page.text) == (200, True), address
+        for action, text in {
+            "acknowledge": "is on it",
+            "snooze": "Snoozed for 1 h",
+            "rerun": "started a rerun",
+            "resolve": "resolved by",
+        }.items():
+            assert text in words(board.post(f"{broken}/{action}")), action

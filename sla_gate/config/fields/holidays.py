@@ -7,10 +7,10 @@ from datetime import date, timedelta
 from functools import cache
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator
 
 from sla_gate.config.fields.did_you_mean import nearest
-from sla_gate.config.fields.types import as_names
+from sla_gate.config.fields.types import OneOrMore
 
 _LONGEST_CODE = 3
 _OTHER_NAMES = {"bavaria": "DE-BY", "deutschland": "DE", "target": "XECB", "target2": "XECB"}
@@ -108,7 +108,4 @@ def _suggest_region(place: str, typed: str) -> str:
     return f"the choices are {', '.join([place, *sorted(set(codes.values()))])}"
 
 
-Holidays = Annotated[
-    tuple[Annotated[str, AfterValidator(_code)], ...],
-    BeforeValidator(as_names, json_schema_input_type=str | list[str] | None),
-]
+Holidays = Annotated[tuple[Annotated[str, AfterValidator(_code)], ...], OneOrMore]

@@ -8,7 +8,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator
 
 from sla_gate.config.fields.did_you_mean import suggestion
-from sla_gate.config.fields.types import as_names
+from sla_gate.config.fields.types import OneOrMore
 
 BUSINESS = ("business",)  # in place of days of the week
 
@@ -102,10 +102,8 @@ def _cron_line(text: str) -> str:
     return line
 
 
-_OneOrMore = BeforeValidator(as_names, json_schema_input_type=str | list[str] | None)
-
 ClockTime = Annotated[time, BeforeValidator(_clock_time, json_schema_input_type=str)]
-Weekdays = Annotated[tuple[str, ...], _OneOrMore, AfterValidator(_weekdays)]
-Dates = Annotated[tuple[Annotated[date, BeforeValidator(_date)], ...], _OneOrMore]
+Weekdays = Annotated[tuple[str, ...], OneOrMore, AfterValidator(_weekdays)]
+Dates = Annotated[tuple[Annotated[date, BeforeValidator(_date)], ...], OneOrMore]
 BusinessDay = Annotated[int, BeforeValidator(_business_day, json_schema_input_type=int | str)]
 CronLine = Annotated[str, AfterValidator(_cron_line)]

@@ -173,13 +173,14 @@ def _zone_name(text: str) -> str:
     raise ValueError(f"unknown time zone {text!r}; name a place, such as America/New_York, or write UTC")
 
 
+OneOrMore = BeforeValidator(as_names, json_schema_input_type=str | list[str] | None)
 Duration = Annotated[timedelta, BeforeValidator(as_duration, json_schema_input_type=str)]
 DurationOrZero = Annotated[timedelta, BeforeValidator(as_duration_or_zero, json_schema_input_type=str)]
 DurationOrAuto = Annotated[
     timedelta | Literal["auto"], BeforeValidator(as_duration_or_auto, json_schema_input_type=str)
 ]
 Limit = Annotated[timedelta | None, BeforeValidator(_limit, json_schema_input_type=str | bool | None)]
-Names = Annotated[tuple[str, ...], BeforeValidator(as_names, json_schema_input_type=str | list[str] | None)]
+Names = Annotated[tuple[str, ...], OneOrMore]
 WebUrl = Annotated[str, AfterValidator(web_url)]
 Key = Annotated[SecretStr, AfterValidator(_key)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]

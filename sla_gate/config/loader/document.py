@@ -99,7 +99,7 @@ class Document:
         return [problem for _, problem in sorted(set(self._problems))]
 
     def _read(self, node: Node, keys: Keys, depth: int) -> Any:
-        self._spend(node, depth)
+        self._check_limits(node, depth)
         if isinstance(node, SequenceNode):
             self.origins.update({(*keys, i): Origin(_line(item)) for i, item in enumerate(node.value)})
             return [self._read(item, (*keys, i), depth + 1) for i, item in enumerate(node.value)]
@@ -124,12 +124,12 @@ class Document:
         own: dict[str, tuple[int, Node]] = {}
         merged: dict[str, tuple[int, Node]] = {}
         for key, value in node.value:
-            self._spend(key, depth)
+            self._check_limits(key, depth)
             if not isinstance(key, ScalarNode):
                 self.note(keys, "a key must be text; put it in quotes", line=_line(key))
             elif key.tag == _MERGE:
                 for source in value.value if isinstance(value, SequenceNode) else [value]:
-                    self._spend(source, depth)
+                    self._check_limits(source, depth)
                     if isinstance(source, MappingNode):
                         merged = self._entries(source, keys, depth + 1) | merged
                     else:
@@ -158,7 +158,7 @@ class Document:
         self.incomplete |= {keys, keys[:-1]}
         return None
 
-    def _spend(self, node: Node, depth: int) -> None:
+    def _check_limits(self, node: Node, depth: int) -> None:
         """Aliases can make a small file endless, so limits apply to what it expands to."""
         self._values_read += 1 + (len(node.value) // 100 if isinstance(node, ScalarNode) else 0)
         if depth > MAX_DEPTH:

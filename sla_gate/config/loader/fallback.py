@@ -64,7 +64,7 @@ def assemble_with_fallback(
     """Raises UsageError if no version of the main file loads."""
     latest = assembly = assemble(main, environ, versions)
     while assembly.problems:
-        if not _set_aside(assembly, main, versions):
+        if not _fall_back(assembly, main, versions):
             latest.raise_problems()
         assembly = assemble(main, environ, versions)
 
@@ -80,7 +80,7 @@ def assemble_with_fallback(
     return assembly, tuple(_problem(path, found, assembly, main) for path, found in problems.items())
 
 
-def _set_aside(assembly: Assembly, main: Path, versions: Versions) -> bool:
+def _fall_back(assembly: Assembly, main: Path, versions: Versions) -> bool:
     """Takes the likeliest causes of the problems out of force. False if there are none left."""
     edited = [p for p in assembly.paths if versions.is_edited(p) and (p != main or main in versions.good)]
     # An edit can also break another file, by taking away a name that it uses.

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from sla_gate.config.airflow import AirflowSettings
 from sla_gate.config.board import BoardSettings
 from sla_gate.config.channels import ChannelSettings
-from sla_gate.config.fields.types import Duration, Names, SecretUrl, Section, WebUrl, as_names
+from sla_gate.config.fields.types import Duration, Names, OneOrMore, SecretUrl, Section, WebUrl
 from sla_gate.config.loader.document import Document, Origin
 from sla_gate.config.loader.references import channels_used
 from sla_gate.config.rules.calendars import Window
@@ -23,10 +23,7 @@ def _pattern(text: str) -> str:
     return text
 
 
-_Patterns = Annotated[
-    tuple[Annotated[str, AfterValidator(_pattern)], ...],
-    BeforeValidator(as_names, json_schema_input_type=str | list[str] | None),
-]
+_Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], OneOrMore]
 
 
 class IncludedFile(Section):

@@ -48,7 +48,7 @@ def with_subjects(calendars: Iterable[DeadlineCalendar], tasks: str | None) -> I
         yield Deadline(calendar, tasks, subject)
 
 
-def _spelled_out(value: object, info: ValidationInfo) -> object:
+def _expand_short_form(value: object, info: ValidationInfo) -> object:
     """The context of the validation holds the named calendars."""
     if not isinstance(value, str):
         return value
@@ -67,12 +67,12 @@ def _spelled_out(value: object, info: ValidationInfo) -> object:
 
 
 def _schedule(value: object, info: ValidationInfo) -> object:
-    return None if is_off(value) else _spelled_out(value, info)
+    return None if is_off(value) else _expand_short_form(value, info)
 
 
 _Written = DeadlineCalendar | str
 Deadlines = Annotated[
-    tuple[Annotated[DeadlineCalendar, BeforeValidator(_spelled_out)], ...],
+    tuple[Annotated[DeadlineCalendar, BeforeValidator(_expand_short_form)], ...],
     BeforeValidator(as_list, json_schema_input_type=_Written | list[_Written] | bool | None),
 ]
 Schedule = Annotated[

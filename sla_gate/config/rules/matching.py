@@ -1,13 +1,15 @@
 """Which DAGs a rule is about. A match is a tuple of terms that must all hold."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from sla_gate.config.fields.did_you_mean import suggestion
-from sla_gate.config.fields.types import as_names
+from sla_gate.config.fields.did_you_mean import sentence, suggestion
+from sla_gate.config.fields.types import OneOrMore
+from sla_gate.errors import UsageError
 from sla_gate.model import Dag
 
 _DAG_ID = re.compile(r"[\w.-]+")
@@ -27,7 +29,24 @@ def exact_id(terms: tuple[str, ...]) -> str | None:
     return terms[0] if len(terms) == 1 and _DAG_ID.fullmatch(terms[0]) else None
 
 
-def parse_term(value: object) -> str:
+def terms_of(dags: Iterable[Dag]) -> set[str]:
+    """Each id, tag and owner of these DAGs, as a term."""
+    return {
+        term
+        for dag in dags
+        for term in (dag.dag_id, *(f"tag:{tag}" for tag in dag.tags), *(f"owner:{one}" for one in dag.owners))
+    }
+
+
+def parse_pattern(text: str) -> str:
+    """One term, as it is typed in a command or on the board."""
+    try:
+        return _term(text)
+    except ValueError as error:
+        raise UsageError(sentence(f"The pattern is not valid: {error}")) from None
+
+
+def _term(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError("expected a DAG id, a glob, tag:NAME or owner:NAME, with no space after the colon")
     prefix, colon, name = (part.strip() for part in value.partition(":"))
@@ -61,11 +80,8 @@ def _satisfiable(terms: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Match = Annotated[
-    tuple[Annotated[str, BeforeValidator(parse_term)], ...],
+    tuple[Annotated[str, BeforeValidator(_term)], ...],
     BeforeValidator(_as_terms, json_schema_input_type=str | list[str]),
     AfterValidator(_satisfiable),
 ]
-DagIds = Annotated[
-    tuple[Annotated[str, AfterValidator(_dag_id)], ...],
-    BeforeValidator(as_names, json_schema_input_type=str | list[str] | None),
-]
+DagIds = Annotated[tuple[Annotated[str, AfterValidator(_dag_id)], ...], OneOrMore]

@@ -123,8 +123,8 @@ def lost(tx: Transaction, most: int) -> list[RunKey]:
     return [(row[0], row[1]) for row in tx.run(_LOST, most=most)]
 
 
-def put_last(tx: Transaction, key: RunKey, now: datetime) -> None:
-    """Sends a lost run that cannot be read to the back of the line."""
+def postpone(tx: Transaction, key: RunKey, now: datetime) -> None:
+    """A lost run that cannot be read is tried again after the others."""
     amend(tx, {key: {"read_at": now}}, wake=False)
 
 

@@ -54,10 +54,10 @@ def active(tx: Transaction) -> list[Task]:
 def put(tx: Transaction, read: Iterable[Task], read_at: datetime) -> None:
     """Adds to what is known of each run. A finished run that gains a failed task is evaluated again."""
     _, changed = _merge(tx, by_run(read), read_at)
-    surprises = {
+    failed_late = {
         (task.dag_id, task.run_id): {"watched": False, "clean": None} for task in changed if task.failed
     }
-    runs.amend(tx, surprises, attempts.c.clean)
+    runs.amend(tx, failed_late, attempts.c.clean)
     wakeups.mark_changed(tx, {task.dag_id for task in changed})
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
-from sla_gate.config.rules.matching import parse_term
+from sla_gate.config.rules.matching import parse_pattern
 from sla_gate.errors import UsageError
 from sla_gate.history.periods import choose_period
 from sla_gate.report.html_report import ReportPage, report_page
@@ -31,10 +31,7 @@ async def show(visit: Visit) -> Response:
     since, by = visit.query("since", "30d"), cast(Grouping, visit.query("by", "dag"))
     if by not in get_args(Grouping):
         raise UsageError("A report is by dag, owner or tag.")
-    try:
-        pattern = parse_term(visit.query("match", "*"))
-    except ValueError as error:
-        raise UsageError(f"{error}.") from None
+    pattern = parse_pattern(visit.query("match", "*"))
     report = await visit.cache.get(
         ("report", since, by, pattern), lambda: _read(visit.services, since, by, pattern), _KEEP_SECONDS
     )
