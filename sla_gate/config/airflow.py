@@ -100,7 +100,7 @@ class AirflowSettings(Section):
         default_factory=dict, description="Sent with every request. Their values are kept secret."
     )
     notify: Names | None = Field(
-        default=None, description="The channels that are alerted when Airflow is down. Default: all."
+        default=None, description="The channels for `airflow_down`. Default: `default_notify`, else all."
     )
     grace: DurationOrZero = Field(
         default=timedelta(minutes=2),

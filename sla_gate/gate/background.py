@@ -1,7 +1,7 @@
 """Runs gates side by side in threads, for `sla-gate check`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event
@@ -13,6 +13,7 @@ from sla_gate.model.gate import Step
 from sla_gate.services import Services
 
 MOST_AT_ONCE = 10
+_SIGNAL_CHECK_SECONDS = 0.5
 
 
 class _Stopped(BaseException):
@@ -33,7 +34,11 @@ class BackgroundGate:
 
     def after(self, step: Step) -> Outcome:
         """Waits until that step has been taken."""
-        return self._outcomes[step].result()
+        outcome = self._outcomes[step]
+        # Python misses a Ctrl-C that comes just before a wait, until that wait ends.
+        while not wait([outcome], _SIGNAL_CHECK_SECONDS).done:
+            pass
+        return outcome.result()
 
     def run(self, services: Services, stop: Event, progress: Callable[[Run], None]) -> None:
         def sleep(seconds: float) -> None:
