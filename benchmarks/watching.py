@@ -13,11 +13,16 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
+import sqlalchemy as sa
+
 from benchmarks.memory import peak_mb
 from sla_gate.reload import ReloadingServices
 from sla_gate.store.leases import Role
+from sla_gate.store.mirror.tables import dependencies
 from sla_gate.watch import loop
 from sla_gate.watch.host import Host
+
+_WITH_EDGES = sa.select(sa.func.count()).select_from(dependencies)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Reading:
     cpu_seconds: float
     peak_mb: float
     caught_up: bool
+    dags_with_edges: int  # those whose edges to other DAGs have been read
 
 
 class Watching:
@@ -77,9 +83,11 @@ def _serve() -> None:
 
     Thread(target=loop.run, args=(host, count_and_sleep), daemon=True).start()
     for _ in sys.stdin:
-        usage, caught_up = airflow.usage, bool(last and not last.behind and not last.blind)
+        usage, caught_up = airflow.usage, bool(last and not last.behind and not last.outage)
         used = usage.requests, usage.seconds, time.process_time(), peak_mb()
-        print(json.dumps(vars(Reading(time.monotonic(), passes, *used, caught_up))), flush=True)
+        with source.shared().store.read() as tx:
+            with_edges = tx.connection.execute(_WITH_EDGES).scalar_one()
+        print(json.dumps(vars(Reading(time.monotonic(), passes, *used, caught_up, with_edges))), flush=True)
 
 
 if __name__ == "__main__":

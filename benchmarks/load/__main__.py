@@ -9,8 +9,10 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from threading import Barrier
 
 from benchmarks import results
+from benchmarks.load.history import DAGS
 from benchmarks.load.servers import api_server, kept_postgres, template
 from benchmarks.watching import Reading, watching
 from sla_gate.demo.airflow_install import DEFAULT_VERSION
@@ -26,7 +28,8 @@ _HEADER = (
     *("Read a minute", "Read a poll", "First load"),
 )
 SAMPLE_SECONDS = 2
-SETTLING_SECONDS = 10
+SETTLING_SECONDS = 30
+FIRST_LOAD_SECONDS = 1800  # at most
 
 Sample = tuple[Reading, float]  # with the megabytes that Airflow's database has read
 
@@ -45,7 +48,16 @@ class Load:
     first_load_mb: float
 
 
-def measure(postgres: Postgres, version: str, source: str, runs: int, going: int, options: Namespace) -> Load:
+def measure(
+    postgres: Postgres,
+    version: str,
+    source: str,
+    runs: int,
+    going: int,
+    options: Namespace,
+    start: Barrier,
+) -> Load:
+    """All cases wait for each other's first load, which would slow their replies."""
     with ExitStack() as stack:
         airflow, database = stack.enter_context(api_server(postgres, version, source))
 
@@ -64,9 +76,15 @@ def measure(postgres: Postgres, version: str, source: str, runs: int, going: int
         login = {"url": airflow.url, "username": airflow.username, "password": airflow.password}
         settings = {"airflow": login, "dags": [{"match": "*", "sla": options.sla}]}
         watch = stack.enter_context(watching(Path(stack.enter_context(TemporaryDirectory())), settings))
-        while not (loaded := sample())[0].caught_up:
+        while not ((loaded := sample())[0].caught_up and loaded[0].dags_with_edges == DAGS):
             pass
-        while (first := sample())[0].at < loaded[0].at + SETTLING_SECONDS:
+        with ThreadPoolExecutor(1) as pool:
+            others = pool.submit(start.wait, FIRST_LOAD_SECONDS)
+            while not others.done():
+                sample()
+        others.result()
+        settled_at = time.monotonic() + SETTLING_SECONDS
+        while (first := sample())[0].at < settled_at:
             pass
         samples = [first]
         while samples[-1][0].at < first[0].at + options.seconds:
@@ -98,10 +116,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=300, help="300 holds one reconciliation")
     parser.add_argument("--sla", default="auto", help="a fixed one makes the first load short")
     options = parser.parse_args()
-    with kept_postgres() as postgres, ThreadPoolExecutor() as pool:
-        for version in options.airflow:
-            cases = [(template(postgres, version, runs), runs, going) for runs, going in CASES[version]]
-            running = [pool.submit(measure, postgres, version, *case, options) for case in cases]
+    with kept_postgres() as postgres:
+        cases = [
+            (version, template(postgres, version, runs), runs, going)
+            for version in options.airflow
+            for runs, going in CASES[version]
+        ]
+        start = Barrier(len(cases))
+        with ThreadPoolExecutor(len(cases)) as pool:
+            running = [pool.submit(measure, postgres, *case, options, start) for case in cases]
             results.print_table(_HEADER, (_row(future.result()) for future in running))
 
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 from sla_gate.airflow import Airflow
 from sla_gate.airflow.paging import PAGE_ROWS
 from sla_gate.collect.by_id import FEW
+from sla_gate.collect.pace import Load
 from sla_gate.collect.scans import FINISHED
 from sla_gate.collect.writer import MirrorWriter, reaches_end, rows_in
 from sla_gate.model import Listing, Run, RunState, Task
@@ -23,6 +24,8 @@ MARKERS = 10  # a scan back to the last poll ends at any of so many runs, in cas
 FIRST_LOAD = timedelta(days=2)
 LEAST_SCANNED = 1000
 MOST_ACTIVE_TASKS = 5000
+BUSY_FROM = 50  # running runs or tasks
+FAILURES_DUE_WITHIN = timedelta(days=2)  # a daily run's logical date is a day before it is due
 STAMP_MARGIN = timedelta(seconds=30)  # a run that this misses is read by its id
 
 
@@ -31,8 +34,27 @@ class Activity:
         self._airflow, self._writer = airflow, writer
         self._stored: dict[str, tuple[int, Hashable]] = {}
         self._arrivals = 0  # new runs a poll, lately
-        self.runs_going = True
-        self.tasks_going = True
+        self.running_runs = self._active_tasks = 1  # until they have been listed
+        self._failed: set[tuple[str, str, datetime | None]] = set()
+
+    @property
+    def load(self) -> Load:
+        if max(self.running_runs, self._active_tasks) >= BUSY_FROM:
+            return Load.BUSY
+        return Load.LIGHT if self.running_runs and self._active_tasks else Load.IDLE
+
+    def has_new_failures(self) -> bool:
+        """Whether a full poll is worth making early. It stores nothing, so what it misses is only delayed."""
+        now = self._airflow.now()
+        failed = self._airflow.runs(
+            states=(RunState.FAILED,),
+            updated_since=(self._writer.progress.runs_at or now) - STAMP_MARGIN,
+            due_since=now - FAILURES_DUE_WITHIN,
+            limit=PAGE_ROWS,
+            count=False,
+        )
+        before, self._failed = self._failed, {(run.dag_id, run.run_id, run.ended) for run in failed.items}
+        return not self._failed <= before
 
     def poll_runs(self, *, sweeping: bool) -> None:
         """New runs, and the running and queued ones. Any that has left those lists is marked as lost."""
@@ -53,7 +75,7 @@ class Activity:
         running = airflow.runs(states=(RunState.RUNNING,))
         newest = airflow.runs(due_since=due_since, limit=limit, count=False)
         now = min(now, airflow.now())
-        self.runs_going = bool(running.total) or any(run.state is RunState.RUNNING for run in newest.items)
+        self.running_runs = running.total or sum(run.state is RunState.RUNNING for run in newest.items)
         progress.began = progress.began or now
         self._follow_newest(newest, now, due_since, of_all=of_all)
         if self._is_news("runs", (newest.items, newest.unreadable, running, queued)):
@@ -66,13 +88,13 @@ class Activity:
 
     def poll_tasks(self) -> None:
         """The queued and running tasks. One that has left the list may have failed."""
-        if not (self.runs_going or self.tasks_going):
+        if not (self.running_runs or self._active_tasks):
             return
         listing: Listing[Task] = Listing((), 0, complete=True)
-        if self.runs_going:
+        if self.running_runs:
             listing = self._airflow.tasks(states=tasks.ACTIVE_STATES, limit=MOST_ACTIVE_TASKS)
         now, starts = self._airflow.now(), self._writer.progress.pool_starts
-        self.tasks_going = bool(listing.items)
+        self._active_tasks = len(listing.items)
         if not self._is_news("tasks", listing):
             return
         for task in listing.items:

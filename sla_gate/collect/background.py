@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 class Background:
     """One reading at a time. Only the watch's own thread writes to the store."""
 
-    def __init__(self, airflow: Airflow, writer: MirrorWriter) -> None:
-        self._airflow, self._writer = airflow, writer
+    def __init__(self, airflow: Airflow, writer: MirrorWriter, what: str) -> None:
+        self._airflow, self._writer, self._what = airflow, writer, what
         self._reading: Future[Commit] | None = None
         self._backoff = timedelta()
         self._failed_at: datetime | None = None
@@ -35,17 +35,16 @@ class Background:
 
     def run(self, read: Callable[[], Commit]) -> None:
         self._reading = start(read)
-        wait([self._reading], WAIT_SECONDS)
-        self.finish()
+        self.finish(WAIT_SECONDS)
 
-    def finish(self) -> bool:
-        """Stores the reading if it has come. Returns whether it has."""
-        if self._reading is None or not self._reading.done():
+    def finish(self, seconds: float = 0) -> bool:
+        """Stores the reading if it comes within that time. Returns whether it has."""
+        if self._reading is None or not wait([self._reading], seconds).done:
             return False
         reading, self._reading = self._reading, None
         if error := reading.exception():
             trace = None if isinstance(error, AirflowError) else error
-            log.warning("Could not read the dependencies between DAGs: %s", error, exc_info=trace)
+            log.warning("Could not read %s: %s", self._what, error, exc_info=trace)
             self._failed_at = self._airflow.now()
             self._backoff = min(max(2 * self._backoff, FIRST_RETRY), LAST_RETRY)
             return True

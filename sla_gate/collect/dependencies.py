@@ -30,7 +30,7 @@ class DependencyReader:
     def __init__(self, airflow: Airflow, writer: MirrorWriter) -> None:
         self._airflow, self._writer = airflow, writer
         self._edges = EdgeReader(airflow, writer)
-        self._background = Background(airflow, writer)
+        self._background = Background(airflow, writer, "what a run waits for")
         self._askers: dict[Need, set[str]] = {}
         self._answered: set[str] = set()
         self._shared: set[Need] = set()  # just read

@@ -1,10 +1,10 @@
 """Makes the readings that an evaluation asked for."""
 
 from contextlib import suppress
-from datetime import timedelta
 
 from sla_gate.airflow import Airflow, LoginRefused, Refused, Unreachable
 from sla_gate.collect.inventory import read_pools
+from sla_gate.collect.scans import STAMP_ERROR
 from sla_gate.collect.writer import MirrorWriter
 from sla_gate.detect.facts import RUNS_WITH_TASKS, WINDOW
 from sla_gate.diagnosis.pause import why_paused
@@ -15,7 +15,6 @@ from sla_gate.store.mirror import dags, runs, tasks, wakeups
 
 MOST_PAST_TASKS = 5000
 FEWER_RUNS = 12  # for a DAG whose recent runs have more tasks than that
-STAMP_ERROR = timedelta(hours=1)
 
 
 def read(airflow: Airflow, writer: MirrorWriter, dag_id: str, need: Need) -> None:

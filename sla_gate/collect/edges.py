@@ -44,7 +44,7 @@ class EdgeReader:
     def __init__(self, airflow: Airflow, writer: MirrorWriter) -> None:
         self.assets: Assets | None = None
         self._airflow, self._writer = airflow, writer
-        self._background = Background(airflow, writer)
+        self._background = Background(airflow, writer, "the dependencies between DAGs")
         self._wanted: dict[str, MirroredDag] = {}
         self._changed: set[str] = set()
         self._planned_for: datetime | None = None

@@ -32,9 +32,9 @@ def read_failures(airflow: Airflow, writer: MirrorWriter) -> bool:
     ]
     if len(listable) > FEW and _read_all_at_once(airflow, writer, listable):
         return True
-    for attempt in sorted(unread, key=lambda one: (one.run.state is not RunState.FAILED, one.unread_since))[
-        :FEW
-    ]:
+    # The alert of a failed run does not wait for the others.
+    first = [one for one in unread if one.run.state is RunState.FAILED] or unread
+    for attempt in sorted(first, key=lambda one: one.unread_since or now)[:FEW]:
         try:
             _read_one(airflow, writer, attempt.run)
         except AirflowError:

@@ -1,5 +1,6 @@
 """Keeps the list of Airflow's outages."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -26,9 +27,11 @@ def note_answer(progress: Progress, now: datetime) -> None:
         progress.health_at, progress.restarted_at = None, now
 
 
-def read_health(airflow: Airflow, progress: Progress) -> None:
+def read_health(airflow: Airflow, progress: Progress, *, runs_going: bool) -> None:
     components, now, before = airflow.health(), airflow.now(), progress.outages
     progress.in_use |= {part.name for part in components if _is_in_use(airflow, progress, part)}
+    if runs_going and _awaits_a_triggerer(airflow, progress, components):
+        progress.in_use.add("triggerer")
     if "database" in before:
         progress.restarted_at = now
     progress.outages = {
@@ -50,6 +53,9 @@ def _is_in_use(airflow: Airflow, progress: Progress, part: Component) -> bool:
         return True
     if part.last_heartbeat and progress.began and part.last_heartbeat > progress.began - RETIRED_AFTER:
         return True
-    if part.name == "dag_processor":  # Airflow 2 runs one inside its scheduler
-        return airflow.session.major > 2
-    return part.name == "triggerer" and airflow.tasks(states=("deferred",), limit=1).total > 0
+    return part.name == "dag_processor" and airflow.session.major > 2  # Airflow 2's is in its scheduler
+
+
+def _awaits_a_triggerer(airflow: Airflow, progress: Progress, components: Sequence[Component]) -> bool:
+    is_unused = "triggerer" not in progress.in_use and any(part.name == "triggerer" for part in components)
+    return is_unused and airflow.tasks(states=("deferred",), limit=1).total > 0

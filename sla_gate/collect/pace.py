@@ -1,54 +1,79 @@
-"""`poll_every: auto`: spaces the polls so that they take about 5% of one API worker's time."""
+"""`poll_every: auto`: spaces the polls so that we take at most about 5% of one API worker's time.
+
+A full poll lists all that is going. Between two of them, quick polls of one request each look for failures.
+"""
 
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from statistics import median_low
 
-SHARE = 0.05
-LEAST_SHARE = 0.04  # that the polls keep, whatever the other jobs take
-TASKS_PART = 0.75  # of the polls' share, while tasks are running: a failure shows there first
+SHARE = 0.045
+LEAST_SHARE = 0.03  # that the polls keep, whatever the other jobs take
 LONGEST_PAUSE = 5.0
-SHORTEST_TASKS_PAUSE = 0.1
-SHORTEST_RUNS_PAUSE = {2: 4.0, 3: 1.0}  # by version: on Airflow 2, each login check reads megabytes
+LONGEST_BUSY_PAUSE = 20.0  # between two full polls, with quick ones in between
+SHORTEST_QUICK_PAUSE = 0.1
+SHORTEST_PAUSE = {2: 4.0, 3: 1.0}  # by version: on Airflow 2, each login check reads megabytes
+REQUESTS_OF_A_FULL_POLL = 3  # at least
 POLLS_REMEMBERED = 5  # their median counts, so that one stalled reply does not slow the next alerts
 OTHER_WORK_FADES_IN = 120.0
+
+
+class Load(Enum):
+    """How much is going in Airflow. It decides what a quick poll asks."""
+
+    IDLE = auto()  # no task is running, so there are no quick polls
+    LIGHT = auto()  # the running tasks: a failure shows there first
+    BUSY = auto()  # the runs that have just failed: the lists of what is going are long
+
+
+@dataclass(frozen=True)
+class Pauses:
+    """The seconds from the end of a poll to the next one, and from a full one to the next full one."""
+
+    any: float
+    full: float
 
 
 @dataclass
 class Pace:
     """All figures are seconds. It is only a cache: a new one starts at the quickest pace."""
 
-    runs_cost: float = 0
-    tasks_cost: float = 0
     other_share: float = 0
-    _of_runs: deque[float] = field(default_factory=lambda: deque(maxlen=POLLS_REMEMBERED))
-    _of_tasks: deque[float] = field(default_factory=lambda: deque(maxlen=POLLS_REMEMBERED))
+    _full: deque[float] = field(default_factory=lambda: deque(maxlen=POLLS_REMEMBERED))
+    _quick: deque[float] = field(default_factory=lambda: deque(maxlen=POLLS_REMEMBERED))
+    _polled: float = 0  # the part of this pass that its poll usually takes
 
-    def note_runs(self, seconds: float) -> None:
-        self.runs_cost = _typical(self._of_runs, seconds)
+    @property
+    def full_cost(self) -> float:
+        return median_low(self._full or [0])
 
-    def note_tasks(self, seconds: float) -> None:
-        self.tasks_cost = _typical(self._of_tasks, seconds)
+    def note_poll(self, seconds: float, *, full: bool) -> None:
+        recent = self._full if full else self._quick
+        recent.append(seconds)
+        self._polled += min(seconds, median_low(recent))
 
-    def note_other(self, seconds: float, elapsed: float) -> None:
+    def note_pass(self, seconds: float, elapsed: float) -> None:
+        """Takes all that a pass cost, and the time since the last one."""
+        other, self._polled = max(seconds - self._polled, 0), 0
         faded = self.other_share * math.exp(-max(elapsed, 0) / OTHER_WORK_FADES_IN)
-        self.other_share = min(faded + seconds / OTHER_WORK_FADES_IN, SHARE)
+        self.other_share = min(faded + other / OTHER_WORK_FADES_IN, SHARE)
 
-    def pauses(self, major: int, *, tasks_going: bool) -> tuple[float, float]:
-        """Until the next poll of any kind, and until the next one of the runs."""
-        share = max(SHARE - self.other_share, LEAST_SHARE)
-        if not tasks_going:
-            pause = _within(SHORTEST_RUNS_PAUSE[major], (self.runs_cost + self.tasks_cost) / share)
-            return pause, pause
-        for_runs = _within(SHORTEST_RUNS_PAUSE[major], self.runs_cost / (share * (1 - TASKS_PART)))
-        return min(_within(SHORTEST_TASKS_PAUSE, self.tasks_cost / (share * TASKS_PART)), for_runs), for_runs
+    def pauses(self, major: int, load: Load) -> Pauses:
+        share, shortest = max(SHARE - self.other_share, LEAST_SHARE), SHORTEST_PAUSE[major]
+        # Bounded, or a few stalled quick polls would be the last ones ever made.
+        quick_cost = min(median_low(self._quick or [0]), self.full_cost / REQUESTS_OF_A_FULL_POLL)
+        if load is Load.LIGHT:
+            full = _within(shortest, self.full_cost / (share / 4), LONGEST_PAUSE)
+            quick = _within(SHORTEST_QUICK_PAUSE, quick_cost / (share * 3 / 4), LONGEST_PAUSE)
+        elif load is Load.BUSY:
+            full = _within(shortest, self.full_cost / (share * 2 / 3), LONGEST_BUSY_PAUSE)
+            quick = _within(shortest, quick_cost / (share / 3), LONGEST_PAUSE)
+        else:
+            full = quick = _within(shortest, self.full_cost / share, LONGEST_PAUSE)
+        return Pauses(min(quick, full), full)
 
 
-def _typical(recent: deque[float], seconds: float) -> float:
-    recent.append(seconds)
-    return median_low(recent)
-
-
-def _within(shortest: float, seconds: float) -> float:
-    return min(max(seconds, shortest), LONGEST_PAUSE)
+def _within(shortest: float, seconds: float, longest: float) -> float:
+    return min(max(seconds, shortest), longest)

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sla_gate.airflow import Airflow, Unreachable
+from sla_gate.airflow import Airflow, AirflowError, Unreachable
 from sla_gate.airflow.paging import PAGE_ROWS
 from sla_gate.collect.writer import MirrorWriter, reaches_end, rows_in
 from sla_gate.model import Listing, Run, RunState
@@ -18,16 +18,26 @@ MOST_FAILURES = 2000
 
 
 def read_page(airflow: Airflow, writer: MirrorWriter, scan: Scan) -> None:
+    try:
+        (_read_tasks if scan.of_tasks else _read_runs)(airflow, writer, scan)
+    except AirflowError:
+        scan.is_failing = True
+        raise
+
+
+def _read_tasks(airflow: Airflow, writer: MirrorWriter, scan: Scan) -> None:
+    read_at = airflow.now()
+    failed = airflow.tasks(
+        states=("failed",), updated_since=scan.updated_since, offset=scan.offset, limit=PAGE_ROWS
+    )
+    if failed.items:
+        with writer.write() as tx:
+            tasks.put(tx, failed.items, read_at)
+    _advance(writer.progress, scan, rows_in(failed), reaches_end(failed, scan.offset))
+
+
+def _read_runs(airflow: Airflow, writer: MirrorWriter, scan: Scan) -> None:
     read_at, progress = airflow.now(), writer.progress
-    if scan.of_tasks:
-        failed = airflow.tasks(
-            states=("failed",), updated_since=scan.updated_since, offset=scan.offset, limit=PAGE_ROWS
-        )
-        if failed.items:
-            with writer.write() as tx:
-                tasks.put(tx, failed.items, read_at)
-        _advance(progress, scan, rows_in(failed), reaches_end(failed, scan.offset))
-        return
     page = airflow.runs(
         states=scan.states,
         updated_since=scan.updated_since,
@@ -46,7 +56,7 @@ def read_page(airflow: Airflow, writer: MirrorWriter, scan: Scan) -> None:
 
 
 def reconciling_is_due(progress: Progress, now: datetime) -> bool:
-    if any(scan.of_tasks for scan in progress.scans):  # the last round's last scan
+    if any(scan.of_tasks and not scan.is_failing for scan in progress.scans):  # the last round's last scan
         return False
     return progress.reconciled_at is None or abs(now - progress.reconciled_at) >= RECONCILE_EVERY
 
@@ -65,8 +75,22 @@ def begin_reconciling(airflow: Airflow, writer: MirrorWriter) -> None:
         scans.append(Scan(now, states=FINISHED, updated_since=since, due_until=now - RECENT))
     since = min(progress.reconciled_at or now - RECENT, now) - RECENT
     scans.append(Scan(now, of_tasks=True, updated_since=since, most=MOST_FAILURES))
-    progress.scans += scans
+    for scan in scans:
+        _open(progress, scan)
     progress.reconciled_at = now
+
+
+def _open(progress: Progress, scan: Scan) -> None:
+    """A scan that keeps failing starts again in the new one's place, so that they do not pile up."""
+    for old in progress.scans:
+        if old.is_failing and not old.is_urgent and _question(old) == _question(scan):
+            old.due_until, old.offset = scan.due_until, 0  # its other bounds are wider than the new ones
+            return
+    progress.scans.append(scan)
+
+
+def _question(scan: Scan) -> tuple[object, ...]:
+    return scan.of_tasks, scan.states, scan.due_since is None, scan.due_until is None
 
 
 def _find_lost_in_the_queue(airflow: Airflow, writer: MirrorWriter) -> None:
@@ -94,6 +118,6 @@ def _has_arrived(scan: Scan, page: Listing[Run]) -> bool:
 
 def _advance(progress: Progress, scan: Scan, rows: int, is_done: bool) -> None:
     # New rows push old ones down the list, so an offset repeats some and skips none.
-    scan.offset += rows
+    scan.offset, scan.is_failing = scan.offset + rows, False
     if is_done or (scan.most is not None and scan.offset >= scan.most):
         progress.scans.remove(scan)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from sla_gate.airflow import Airflow, AirflowError
@@ -22,25 +22,23 @@ BACKOFF = (0, 5, 15, 30, 60, 120, 300, 600, 1800)
 logger = logging.getLogger(__name__)
 
 
-def complete_next(
-    airflow: Airflow, settings: Settings, findings: Mapping[K, Finding], *, within: float = 30
-) -> tuple[K, Diagnosis] | None:
-    """Reads the pending diagnosis that has been due longest. Store the result even if it is still pending."""
-    now = airflow.now()
-    due = [
-        (diagnosis.retry_at, key, finding.detail, diagnosis)
+def next_due(findings: Mapping[K, Finding], now: datetime) -> K | None:
+    """The finding whose pending diagnosis has been due longest."""
+    due = {
+        key: finding.diagnosis.retry_at
         for key, finding in findings.items()
-        if isinstance(finding.detail, RunFailed)
-        and (diagnosis := finding.diagnosis)
-        and diagnosis.retry_at
-        and diagnosis.retry_at <= now
-    ]
-    if not due:
-        return None
-    _, key, failure, earlier = min(due, key=lambda entry: entry[0])
-    return key, read(
-        airflow, settings, failure, error_text=earlier.error_text, within=within, earlier=earlier
-    )
+        if isinstance(finding.detail, RunFailed) and finding.diagnosis and finding.diagnosis.retry_at
+    }
+    key = min(due, key=due.__getitem__, default=None)
+    return key if key is not None and due[key] <= now else None
+
+
+def read_again(airflow: Airflow, settings: Settings, finding: Finding, *, within: float) -> Diagnosis:
+    """For a finding that `next_due` gave. Store the result even if it is still pending."""
+    failure, earlier = finding.detail, finding.diagnosis
+    assert isinstance(failure, RunFailed)
+    assert earlier
+    return read(airflow, settings, failure, error_text=earlier.error_text, within=within, earlier=earlier)
 
 
 def read(

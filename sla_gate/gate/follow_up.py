@@ -43,6 +43,10 @@ class FollowUp:
     ended_reruns: list[reruns.Claim] = field(default_factory=list)
     error: AirflowError | None = None
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self.evaluations or self.done or self.ended_reruns)
+
     def commit(self, tx: Transaction) -> None:
         """Call in the transaction that records the evaluations, so that no ending is lost or repeated."""
         for entry in self.done:

@@ -51,6 +51,7 @@ class Scan:
     is_gap: bool = False  # until it ends, new runs may be missing from the mirror
     is_urgent: bool = False  # it looks for runs that have just ended
     is_first_load: bool = False
+    is_failing: bool = False  # its last request gave an error
     offset: int = 0
 
 

@@ -83,9 +83,9 @@ class Evaluator:
             context.evaluation.ending = f"{dag.dag_id} no longer breaks its rules, which have changed."
         if gone_at := self._forgotten_at(facts):
             context.wake(gone_at)
-        return self._judged(context)
+        return self._evaluated(context)
 
-    def _judged(self, context: DagContext) -> Outcome:
+    def _evaluated(self, context: DagContext) -> Outcome:
         urgent = [need for need, is_urgent in context.needs.items() if is_urgent]
         row = stored_facts.outcome(
             context.dag_id,

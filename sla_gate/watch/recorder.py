@@ -7,7 +7,6 @@ from sla_gate.collect import MirrorWriter
 from sla_gate.config import RuleSet
 from sla_gate.detect.evaluation import Evaluation
 from sla_gate.diagnosis.enrich import enrich
-from sla_gate.diagnosis.pending import complete_next
 from sla_gate.gate.follow_up import FollowUp
 from sla_gate.model import Finding, Key, Kind, Severity
 from sla_gate.services import Services
@@ -19,17 +18,16 @@ from sla_gate.watch.root_errors import RootErrors
 from sla_gate.watch.system_checks import evaluate_system
 
 PRUNE_EVERY = timedelta(hours=1)
-DIAGNOSIS_SECONDS = 20
 
 
 class Recorder:
     def __init__(self, services: Services, rules: RuleSet, writer: MirrorWriter) -> None:
         self.healthy = True
         self.has_alerts = False  # some were queued since the caller last reset this
+        self.undiagnosed: dict[Key, Finding] = {}
         self._services, self._rules, self._writer = services, rules, writer
         self._root_errors = RootErrors(services, rules)
         self._recorded_at: datetime | None = None
-        self._undiagnosed: dict[Key, Finding] = {}
 
     def is_due(self, every: timedelta) -> bool:
         """Reminders and escalations fall due with no change in Airflow."""
@@ -59,21 +57,22 @@ class Recorder:
             self._record(tx, [system, *evaluations], now)
             if followed:
                 followed.commit(tx)
-            self._take_stock(tx, now)
-            self.has_alerts |= bool(tx.queued_for)
+            self.take_stock(tx)
+            self._prune(tx, now)
         self._recorded_at = now
 
-    def complete_a_diagnosis(self) -> None:
-        """A log that came too slowly, or too late, for the alert."""
-        services, waiting = self._services, self._undiagnosed
-        if waiting and (
-            step := complete_next(services.airflow, services.settings, waiting, within=DIAGNOSIS_SECONDS)
-        ):
-            key, diagnosis = step
-            dedup_key, now = waiting[key].dedup_key or "", services.airflow.now()
-            with self._writer.write(of_runs=False) as tx:
-                services.incidents.attach_diagnosis(tx, key, dedup_key, diagnosis, now)
-                self._take_stock(tx, now)
+    def take_stock(self, tx: Transaction) -> None:
+        """Call it after each change to the incidents."""
+        found = [state.incident for state in incidents.tracked(tx) if state.is_open]
+        self.healthy = not any(
+            one.kind is Kind.WATCH_DEGRADED and one.severity is Severity.CRITICAL for one in found
+        )
+        self.undiagnosed = {
+            one.finding.key: one.finding
+            for one in found
+            if one.finding.diagnosis and one.finding.diagnosis.pending
+        }
+        self.has_alerts |= bool(tx.queued_for)
 
     def _record(self, tx: Transaction, evaluations: Sequence[Evaluation], now: datetime) -> None:
         """What was wrong before the watch began goes out as one summary. What happens meanwhile does not."""
@@ -97,19 +96,8 @@ class Recorder:
         )
         cursor.first_poll = is_loading or bool(wakeups.waiting_needs(tx, now, 1) or wakeups.due(tx, began, 1))
 
-    def _take_stock(self, tx: Transaction, now: datetime) -> None:
-        cursor, found = (
-            self._writer.cursor,
-            [state.incident for state in incidents.tracked(tx) if state.is_open],
-        )
-        self.healthy = not any(
-            one.kind is Kind.WATCH_DEGRADED and one.severity is Severity.CRITICAL for one in found
-        )
-        self._undiagnosed = {
-            one.finding.key: one.finding
-            for one in found
-            if one.finding.diagnosis and one.finding.diagnosis.pending
-        }
+    def _prune(self, tx: Transaction, now: datetime) -> None:
+        cursor = self._writer.cursor
         if cursor.pruned_at is None or abs(now - cursor.pruned_at) >= PRUNE_EVERY:
             cursor.pruned_at = now
             for table in (pruning, incidents, audits, retries, silences, outbox):

@@ -27,7 +27,7 @@ def evaluate_system(
     """It also brings the cursor's own findings up to date."""
     grace, outages = settings.airflow.grace, cursor.progress.outages
     _refresh_unmatched(tx, rules, cursor, now - grace if cursor.first_poll else now)
-    is_blind = any(name in outages for name in airflow_down.UNREADABLE)
+    is_unreadable = any(name in outages for name in airflow_down.UNREADABLE)
     evaluation = Evaluation(
         None,
         DagRule(notify=settings.airflow.notify or ()),
@@ -39,7 +39,7 @@ def evaluate_system(
             *watch_degraded.rule_files(settings.problems, now),
             *(
                 []
-                if is_blind or not rules.watching
+                if is_unreadable or not rules.watching
                 else _degraded(tx, settings, rules, cursor, last_error, now)
             ),
         ],
@@ -47,7 +47,7 @@ def evaluate_system(
         pending={(Kind.AIRFLOW_DOWN, None, subject) for subject in outages},
         endings=_endings(tx, rules, cursor),
     )
-    if not is_blind:
+    if not is_unreadable:
         evaluation.settled.add(Kind.WATCH_DEGRADED)
     cursor.outages = {name: outage.since for name, outage in outages.items()}
     return evaluation

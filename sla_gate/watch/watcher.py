@@ -1,10 +1,13 @@
 """One pass of the watch: poll Airflow, evaluate the DAGs that are due, and take steps of the slower jobs."""
 
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sla_gate.collect import Collector, MirrorWriter, SupersededError, health
+from sla_gate.collect.turns import take_turn
 from sla_gate.config import RuleSet
 from sla_gate.detect.detectors.airflow_down import UNREADABLE
 from sla_gate.gate import follow_up
@@ -13,6 +16,7 @@ from sla_gate.services import Services
 from sla_gate.store import Transaction
 from sla_gate.store.mirror import dags, wakeups
 from sla_gate.watch.evaluate import Evaluator, Outcome
+from sla_gate.watch.late_diagnoses import LateDiagnoses
 from sla_gate.watch.recorder import Recorder
 from sla_gate.watch.visibility import visibility_of
 
@@ -25,14 +29,14 @@ CLEAR_BEFORE_A_LIMIT = timedelta(seconds=0.5)
 # After so long a pause, the DAGs and the health are read again before anything is evaluated by them.
 STALE_AFTER = timedelta(minutes=1)
 RECORD_EVERY = timedelta(seconds=2)
-PAUSE_WHILE_BLIND = 5.0
+PAUSE_IN_AN_OUTAGE = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
 class Pass:
     at: datetime  # on Airflow's clock
     committed: bool  # false if another watcher's pass came first
-    blind: str | None = None  # why Airflow could not be read
+    outage: str | None = None  # why Airflow could not be read
     behind: bool = False  # there is more to do at once
     pause: float = 0  # the seconds to wait before the next pass
     limit_in: float | None = None  # the seconds until the next known deadline or limit
@@ -62,6 +66,12 @@ class Watcher:
         self._loop = loop
         return done
 
+    def finish(self) -> None:
+        """After the last pass: waits for a log that is still being read."""
+        if self._loop:
+            with suppress(SupersededError):
+                self._loop.diagnoses.finish()
+
 
 class _Loop:
     def __init__(self, services: Services, rules: RuleSet, writer: MirrorWriter) -> None:
@@ -69,11 +79,13 @@ class _Loop:
         self._airflow = services.airflow
         self._collector = Collector(services.airflow, writer)
         self._recorder = Recorder(services, rules, writer)
+        self.diagnoses = LateDiagnoses(services, writer, self._recorder)
         self._gate_pace = follow_up.Pace()
         self._usage = services.airflow.usage
         self._polled = self._was_cut_short = False
+        self._slow_work = deque([self._collect, self.diagnoses.step])
         self._limit_at: datetime | None = None
-        self._passed_at = self._runs_due_at = services.airflow.now()
+        self._passed_at = self._full_poll_at = services.airflow.now()
 
     def run_pass(self, sweeping: bool, stop: Callable[[], bool]) -> Pass:
         began, spent, outages = self._airflow.now(), self._airflow.usage.seconds, self._outages
@@ -88,12 +100,10 @@ class _Loop:
         self._adopt_rules()
         followed = follow_up.follow_runs(self._services, self._gate_pace)
         self._poll(followed, sweeping)
-        behind = catching_up and self._take_steps(stop, self._airflow.now() + SLOW_JOBS_FOR)
+        behind = catching_up and self._take_steps(self._collect, stop, self._airflow.now() + SLOW_JOBS_FOR)
         self._evaluate(followed, force=catching_up or outages != self._outages)
         behind = behind or self._work_on(lambda: stop() or must_deliver())
         self._was_cut_short = must_deliver()
-        if not self._was_cut_short:
-            self._recorder.complete_a_diagnosis()
         return self._result(behind or self._was_cut_short, self._airflow.usage.seconds - spent)
 
     def _work_on(self, stop: Callable[[], bool]) -> bool:
@@ -101,7 +111,7 @@ class _Loop:
         behind, until = False, self._airflow.now() + SLOW_JOBS_FOR
         while not stop():
             outages = self._outages
-            behind = self._take_steps(stop, until)
+            behind = self._take_steps(lambda: take_turn(self._slow_work, lambda step: step()), stop, until)
             has_evaluated = self._evaluate(force=self.writer.unsaved or outages != self._outages)
             if not has_evaluated or self._airflow.now() >= until:
                 break
@@ -122,20 +132,22 @@ class _Loop:
 
     def _poll(self, followed: follow_up.FollowUp, sweeping: bool) -> None:
         if self._rules.watching:
-            is_early = self._passed_at < self._airflow.now() < self._runs_due_at
-            self._polled = self._collector.poll(
-                of_runs=sweeping or not (is_early and self._polled), sweeping=sweeping
-            )
+            is_early = self._passed_at < self._airflow.now() < self._full_poll_at
+            full = sweeping or not (is_early and self._polled)
+            self._polled = self._collector.poll(full=full, sweeping=sweeping)
         elif followed.error:
             health.note_error(self.writer.progress, followed.error, self._airflow.now())
         elif self.writer.progress.outages:
             self._collector.check_outages()
 
-    def _take_steps(self, stop: Callable[[], bool], until: datetime) -> bool:
+    def _collect(self) -> bool:
+        return self._polled and self._collector.step()
+
+    def _take_steps(self, step: Callable[[], bool], stop: Callable[[], bool], until: datetime) -> bool:
         """At least one, however slow Airflow is. Returns whether there may be more."""
         if self._polled:
             self._collector.check_health()
-        while self._polled and not self._limit_is_near() and self._collector.step():
+        while not self._limit_is_near() and step():
             if stop() or self._airflow.now() >= until:
                 return True
         return False
@@ -155,24 +167,12 @@ class _Loop:
             needs = {
                 dag_id: outcome.urgent_needs for dag_id, outcome in outcomes.items() if outcome.urgent_needs
             }
-            if not (served := self._collector.read(needs, lambda: self._airflow.now() >= until)):
+            if not (served := self._collector.on_demand.read(needs, lambda: self._airflow.now() >= until)):
                 break
             outcomes |= self._outcomes(list(served))
-        if (
-            outcomes
-            or force
-            or (
-                followed
-                and (
-                    followed.evaluations
-                    or followed.done
-                    or followed.ended_reruns
-                    or self._recorder.is_due(RECORD_EVERY)
-                )
-            )
-        ):
+        if outcomes or force or (followed and (followed.has_news or self._recorder.is_due(RECORD_EVERY))):
             self._count_usage()
-            self._recorder.record(list(outcomes.values()), followed, self._collector.last_error)
+            self._recorder.record(list(outcomes.values()), followed, self._collector.on_demand.last_error)
         return bool(due)
 
     def _outcomes(self, dag_ids: list[str]) -> dict[str, Outcome]:
@@ -199,17 +199,25 @@ class _Loop:
         with self._services.store.read() as tx:
             soonest = wakeups.soonest(tx, self._now)
         self._limit_at = soonest.limit_at
-        blind = next((progress.outages[name].detail for name in UNREADABLE if name in progress.outages), None)
-        behind = not blind and (behind or (soonest.wake_at is not None and soonest.wake_at <= self._now))
-        pause, for_runs = self._collector.pauses(seconds, (now - self._passed_at).total_seconds())
-        if (every := self._services.settings.airflow.poll_every) != "auto":
-            pause, for_runs = every.total_seconds(), 0
-        elif blind or not self._rules.watching:
-            pause = PAUSE_WHILE_BLIND if blind else RECORD_EVERY.total_seconds()
-        if pause >= for_runs:
-            for_runs = 0
+        outages = progress.outages
+        outage = next((outages[name].detail for name in UNREADABLE if name in outages), None)
+        behind = not outage and (behind or (soonest.wake_at is not None and soonest.wake_at <= self._now))
+        poll_at, full_poll_at = self._next_polls(seconds, now, in_outage=bool(outage))
+        self._passed_at, self._full_poll_at = now, min(full_poll_at, soonest.limit_at or full_poll_at)
         limit_in = max((soonest.limit_at - now).total_seconds(), 0) if soonest.limit_at else None
-        self._passed_at = now
-        self._runs_due_at = min(filter(None, (self._now + timedelta(seconds=for_runs), soonest.limit_at)))
-        pause = 0 if behind else min(pause, pause if limit_in is None else limit_in)
-        return Pass(self._now, True, blind, behind, pause, limit_in, self._recorder.healthy)
+        pause = 0 if behind else max((min(poll_at, soonest.limit_at or poll_at) - now).total_seconds(), 0)
+        return Pass(self._now, True, outage, behind, pause, limit_in, self._recorder.healthy)
+
+    def _next_polls(self, seconds: float, now: datetime, *, in_outage: bool) -> tuple[datetime, datetime]:
+        """When the next poll is due, and from when on a poll is a full one. Takes what the pass cost."""
+        collector, every = self._collector, self._services.settings.airflow.poll_every
+        pauses = collector.pauses(seconds, (now - self._passed_at).total_seconds())
+        if every != "auto":
+            return now + every, now
+        if not (self._polled and collector.polled_at and collector.fully_polled_at):
+            return now + (PAUSE_IN_AN_OUTAGE if in_outage else RECORD_EVERY), now
+        pause = timedelta(seconds=pauses.any)
+        full_poll_at = min(collector.fully_polled_at, now) + timedelta(seconds=pauses.full)
+        # A quick poll just before a full one would be wasted.
+        full_from = now if pauses.any == pauses.full else full_poll_at - pause / 5
+        return min(min(collector.polled_at, now) + pause, full_poll_at), full_from

@@ -68,14 +68,15 @@ def test_stalled_logs_are_left_pending_and_their_start_is_not_blamed(replay, set
 def test_a_log_that_arrives_late_completes_the_diagnosis(replay, settings):
     (finding,) = enriched(replay, settings)
     assert texts(finding.diagnosis)["Log"] == "Airflow has no log of this try yet."
-    _, still_empty = pending.complete_next(replay.airflow, settings, {7: finding})
+    still_empty = pending.read_again(replay.airflow, settings, finding, within=30)
     assert not still_empty.is_news_after(finding.diagnosis)
 
     waiting = {7: replace(finding, diagnosis=still_empty)}
     replay.log = recorded(replay.version, "exception")
-    assert pending.complete_next(replay.airflow, settings, waiting) is None
+    assert pending.next_due(waiting, replay.airflow.now()) is None
     replay.now += timedelta(seconds=10)
-    key, diagnosis = pending.complete_next(replay.airflow, settings, waiting)
+    key = pending.next_due(waiting, replay.airflow.now())
+    diagnosis = pending.read_again(replay.airflow, settings, waiting[key], within=30)
     assert (key, diagnosis.error, diagnosis.pending) == (7, "KeyError: 'region'", False)
     assert diagnosis.is_news_after(still_empty)
 
@@ -84,7 +85,7 @@ def test_a_log_that_never_arrives_is_given_up(replay, settings):
     (finding,) = enriched(replay, settings)
     for _ in pending.BACKOFF:
         replay.now += timedelta(hours=1)
-        finding = replace(finding, diagnosis=pending.complete_next(replay.airflow, settings, {1: finding})[1])
+        finding = replace(finding, diagnosis=pending.read_again(replay.airflow, settings, finding, within=30))
     assert not finding.diagnosis.pending
     assert texts(finding.diagnosis)["Log"] == "Airflow has no log of this try."
 

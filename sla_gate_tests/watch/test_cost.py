@@ -1,8 +1,10 @@
 """Request counts, which unlike times are exact."""
 
+from dataclasses import astuple
+
 import pytest
 
-from sla_gate.collect.pace import Pace
+from sla_gate.collect.pace import Load, Pace
 from sla_gate_tests.watch.histories import HOUR, MINUTE, SECOND, scheduled, start
 
 
@@ -71,20 +73,81 @@ def test_the_leftover_runs_of_deleted_dags_are_asked_about_once(scene):
     assert (requests_of_a_pass(scene), scene.messages) == (4, [])
 
 
-@pytest.mark.parametrize(("cost", "pause"), [(0.001, 1), (0.1, 2), (3, 5)])
-def test_the_pace_takes_a_twentieth_of_airflows_time_within_its_bounds(cost, pause):
+@pytest.mark.parametrize(
+    ("load", "full_cost", "quick_cost", "pauses"),
+    [
+        (Load.IDLE, 0.001, 0, (1, 1)),
+        (Load.IDLE, 0.09, 0, (2, 2)),
+        (Load.IDLE, 3, 0, (5, 5)),
+        (Load.LIGHT, 0.045, 0.0135, (0.4, 4)),
+        (Load.LIGHT, 8, 2, (5, 5)),
+        (Load.BUSY, 0.3, 0.03, (2, 10)),
+        (Load.BUSY, 14, 2, (5, 20)),
+    ],
+)
+def test_the_pace_keeps_to_its_share_of_airflows_time_within_its_bounds(load, full_cost, quick_cost, pauses):
     pace = Pace()
-    pace.note_runs(cost)
+    pace.note_poll(full_cost, full=True)
+    pace.note_poll(quick_cost, full=False)
 
-    assert pace.pauses(3, tasks_going=False)[0] == pytest.approx(pause)
+    assert astuple(pace.pauses(3, load)) == pytest.approx(pauses)
 
 
 def test_one_stalled_reply_does_not_slow_the_pace():
     pace = Pace()
-    for seconds in (0.1, 0.1, 6):
-        pace.note_runs(seconds)
+    for seconds in (0.09, 0.09, 6):
+        pace.note_poll(seconds, full=True)
 
-    assert pace.pauses(3, tasks_going=False)[0] == pytest.approx(2)
+    assert pace.pauses(3, Load.IDLE).any == pytest.approx(2)
+
+
+def test_quick_polls_resume_after_they_stalled():
+    pace = Pace()
+    pace.note_poll(6, full=False)
+    pace.note_poll(0.03, full=True)
+
+    assert pace.pauses(3, Load.LIGHT).any < 0.5
+
+
+def follow_the_pace(scene, seconds):
+    until = scene.now + seconds * SECOND
+    while scene.now < until:
+        pause = scene.poll().pause
+        scene.now += pause * SECOND
+
+
+@pytest.fixture
+def busy(either):
+    """200 runs are going, and each reply takes 40 ms."""
+    fleet(either, 200, 200)
+    for index in range(200):
+        either.airflow.set_task(f"dag{index}", "going", "load", "running")
+    either.poll()
+
+    def sleep(seconds):
+        either.now += seconds * SECOND
+
+    either.airflow.reply_seconds, either.airflow.sleep = 0.04, sleep
+    follow_the_pace(either, 60)
+    return either
+
+
+def test_a_busy_airflow_gives_a_twentieth_of_its_time(busy):
+    before = busy.services.airflow.usage.seconds
+    follow_the_pace(busy, 300)
+
+    assert (busy.services.airflow.usage.seconds - before) / 300 <= 0.05
+
+
+def test_a_busy_airflow_still_shows_a_failed_run_in_5_seconds_and_a_failed_task_in_20(busy):
+    busy.airflow.set_task("dag0", "going", "load", "failed")
+    busy.airflow.update_run("dag0", "going", "failed")
+    follow_the_pace(busy, 5.1)
+    assert [message.notice.incident.dag_id for message in busy.alerts] == ["dag0"]
+
+    busy.airflow.set_task("dag1", "going", "load", "failed")
+    follow_the_pace(busy, 21)
+    assert [message.notice.incident.dag_id for message in busy.alerts] == ["dag0", "dag1"]
 
 
 def test_a_known_deadline_cuts_any_pause_short(scene):

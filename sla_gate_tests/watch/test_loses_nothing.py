@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from sla_gate.store import cursor
 from sla_gate.store.mirror import tables
 from sla_gate_tests.watch.histories import DAY, HOUR, MINUTE, SECOND, end, run, scheduled, start
 
@@ -150,6 +151,24 @@ def test_a_list_that_keeps_failing_is_an_incident_and_failures_are_still_sent(sc
     scene.until("00:08")
 
     assert sorted(m.kind for m in scene.alerts if m.event == "opened") == ["failed", "watch_degraded"]
+
+
+def test_reconciling_that_keeps_timing_out_is_an_incident_while_new_runs_keep_coming(scene):
+    scene.airflow.add_dag("etl")
+    scene.poll()
+    scene.airflow.reply_seconds = lambda request: 100 * ("run_after_lte" in request.url.params)
+    scene.airflow.sleep = lambda _: None
+    for index in range(60):
+        scene.airflow.add_run("etl", f"run{index}", "success")
+        scene.until(scene.now + 15 * SECOND)
+
+    assert [(m.kind, m.event) for m in scene.messages] == [("watch_degraded", "opened")]
+    with scene.store.read() as tx:
+        assert len(cursor.load(tx).progress.scans) == 1
+
+    scene.airflow.reply_seconds = 0
+    scene.until(scene.now + 15 * SECOND)
+    assert scene.incidents == []
 
 
 @pytest.mark.parametrize("column", ["mirrored", "state"])

@@ -82,7 +82,7 @@ def test_every_bad_run_is_reported_or_counted_exactly_once(scene, seed):
     for _ in range(60):
         history.step()
         scene.airflow.down = chance.random() < 0.25
-        if chance.random() < 0.8 and not scene.poll().blind:
+        if chance.random() < 0.8 and not scene.poll().outage:
             history.maybe_clear()
     scene.airflow.down = False
     scene.until(scene.now + timedelta(minutes=45), every=timedelta(minutes=5))
@@ -93,17 +93,17 @@ def test_every_bad_run_is_reported_or_counted_exactly_once(scene, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_incident_ends_while_airflow_cannot_be_read(scene, seed):
-    history, chance, blind_polls = History(scene, seed), random.Random(seed), 0
+    history, chance, failed_polls = History(scene, seed), random.Random(seed), 0
     for _ in range(40):
         history.step()
         before = {incident.id for incident in scene.incidents if incident.dag_id}
         if chance.random() < 0.3:
             scene.airflow.fail_next(3, 500, matching="dagRuns")
-        if scene.poll().blind:
-            blind_polls += 1
+        if scene.poll().outage:
+            failed_polls += 1
             assert before <= {incident.id for incident in scene.incidents}
 
-    assert blind_polls > 4
+    assert failed_polls > 4
 
 
 def test_of_two_watchers_that_read_together_one_commits(scene, monkeypatch):

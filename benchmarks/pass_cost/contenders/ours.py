@@ -16,13 +16,13 @@ from sla_gate.watch.host import Host
 
 def main(in_sensor: bool) -> None:
     source = ReloadingServices()
-    judged = sa.select(sa.func.count()).where(attempts.c.result.is_not(None) | attempts.c.watched)
+    evaluated = sa.select(sa.func.count()).where(attempts.c.result.is_not(None) | attempts.c.watched)
 
     def progress() -> tuple[int, object]:
         with source.shared().store.read() as tx:
             done = cursor.load(tx).progress
             slow_jobs = done.inventory_at, done.inventory, done.waiting_at, done.newest_at, done.reconciled_at
-            return tx.connection.execute(judged).scalar_one(), slow_jobs
+            return tx.connection.execute(evaluated).scalar_one(), slow_jobs
 
     before = progress()
 

@@ -1,0 +1,47 @@
+"""A log that comes late is added to its alert, and keeps nothing else waiting."""
+
+from threading import Event
+
+from sla_gate.collect import background
+from sla_gate.watch.scan import scan
+from sla_gate_tests.gate.logs import give_log
+from sla_gate_tests.watch.histories import SECOND
+
+
+def fail_without_a_log(scene):
+    scene.airflow.add_dag("other")
+    scene.poll()
+    scene.fail("etl", "run")
+    scene.until(scene.now + 2 * SECOND, SECOND)
+    give_log(scene.airflow, "etl", "run")
+    scene.now += 10 * SECOND
+
+
+def errors(scene):
+    return {incident.dag_id: incident.finding.diagnosis.error for incident in scene.incidents}
+
+
+def test_a_log_that_hangs_does_not_hold_up_the_next_alert(scene, monkeypatch):
+    fail_without_a_log(scene)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 0)
+    answered = Event()
+    scene.airflow.reply_seconds = lambda request: "/etl/" in request.url.path and "/logs/" in request.url.path
+    scene.airflow.sleep = lambda _: answered.wait(20)
+
+    scene.poll()
+    scene.fail("other", "run")
+    scene.until(scene.now + SECOND, SECOND)
+    assert errors(scene) == {"etl": "", "other": ""}
+
+    answered.set()
+    scene._watcher.finish()
+    assert errors(scene)["etl"] == "KeyError: 'region'"
+
+
+def test_a_scan_waits_for_a_late_log(scene, monkeypatch):
+    fail_without_a_log(scene)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 0)
+
+    scan(scene.services)
+
+    assert errors(scene) == {"etl": "KeyError: 'region'"}
