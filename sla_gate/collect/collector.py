@@ -155,11 +155,7 @@ class Collector:
         progress = self._writer.progress
         if not only_urgent and scans.reconciling_is_due(progress, self._airflow.now()):
             self._begin_reconciling()
-        # The newest of the urgent ones has the newest failures. The others take turns.
-        scan = next((scan for scan in reversed(progress.scans) if scan.is_urgent), None)
-        if scan is None and progress.scans and not only_urgent:
-            progress.scans.append(scan := progress.scans.pop(0))
-        if scan:
+        if scan := scans.next_to_read(progress, self._airflow.now(), only_urgent=only_urgent):
             scans.read_page(self._airflow, self._writer, scan)
         return scan is not None
 

@@ -15,13 +15,27 @@ RECONCILE_EVERY = timedelta(minutes=5)
 STAMP_ERROR = timedelta(minutes=20)  # each row is stamped by the clock of whichever machine saves it
 RECENT = timedelta(days=1)
 MOST_FAILURES = 2000
+REST_FACTOR = 5  # a question that times out must not take all of our time, or of Airflow's database
+
+
+def next_to_read(progress: Progress, now: datetime, *, only_urgent: bool) -> Scan | None:
+    """The newest of the urgent ones has the newest failures. The others take turns."""
+    urgent = next((scan for scan in reversed(progress.scans) if scan.is_urgent), None)
+    if urgent or only_urgent:
+        return urgent
+    for index, scan in enumerate(progress.scans):
+        if not (scan.retry_at and timedelta() < scan.retry_at - now <= RECONCILE_EVERY):
+            progress.scans.append(progress.scans.pop(index))
+            return scan
+    return None
 
 
 def read_page(airflow: Airflow, writer: MirrorWriter, scan: Scan) -> None:
+    began = airflow.now()
     try:
         (_read_tasks if scan.of_tasks else _read_runs)(airflow, writer, scan)
     except AirflowError:
-        scan.is_failing = True
+        scan.retry_at = began + min(REST_FACTOR * (airflow.now() - began), RECONCILE_EVERY)
         raise
 
 
@@ -118,6 +132,6 @@ def _has_arrived(scan: Scan, page: Listing[Run]) -> bool:
 
 def _advance(progress: Progress, scan: Scan, rows: int, is_done: bool) -> None:
     # New rows push old ones down the list, so an offset repeats some and skips none.
-    scan.offset, scan.is_failing = scan.offset + rows, False
+    scan.offset, scan.retry_at = scan.offset + rows, None
     if is_done or (scan.most is not None and scan.offset >= scan.most):
         progress.scans.remove(scan)

@@ -51,8 +51,12 @@ class Scan:
     is_gap: bool = False  # until it ends, new runs may be missing from the mirror
     is_urgent: bool = False  # it looks for runs that have just ended
     is_first_load: bool = False
-    is_failing: bool = False  # its last request gave an error
     offset: int = 0
+    retry_at: datetime | None = None  # set while its last request has failed
+
+    @property
+    def is_failing(self) -> bool:
+        return self.retry_at is not None
 
 
 @dataclass
