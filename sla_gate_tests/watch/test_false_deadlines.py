@@ -101,3 +101,15 @@ def test_a_deadline_that_is_added_during_an_outage_waits_for_its_end(scene):
     scene.rules("dags: [{match: '*', deadline: '06:00'}]")
     scene.until("07:04")
     assert not any(m.kind == "late" for m in scene.messages)
+
+
+def test_a_new_dag_that_is_broken_when_first_seen_has_not_missed_yesterdays_deadline(either):
+    either.rules("dags: [{match: '*', deadline: '06:00'}]")
+    either.begin("03:00")
+    either.now = either.time("04:00")
+    either.airflow.add_dag("etl")
+    either.airflow.add_run("etl", "first", "running")
+    either.airflow.break_dag("etl")
+    either.until("06:01", every=10 * MINUTE)
+
+    assert [message.time for message in either.messages if message.kind == "late"] == ["06:00"]

@@ -51,10 +51,11 @@ def put(
         row = rows.get(dag.dag_id)
         before = _parse(row) if row else MirroredDag(dag)
         mirrored = before
-        if absent_until and dag.active and not before.ever_active:
+        is_new = not (row and row.listed_at)
+        # A DAG can be deployed and break between two inventories.
+        if absent_until and not before.ever_active and (dag.active or (dag.broken and is_new)):
             mirrored = replace(mirrored, known_since=now, absent_until=absent_until)
         mirrored = mirrored.listed(dag, now)
-        is_new = not (row and row.listed_at)
         is_news |= is_new or replace(before.dag, next_due=dag.next_due) != dag
         if is_new or mirrored != before:
             changed[dag.dag_id] = mirrored
