@@ -98,7 +98,9 @@ class DagOracle:
         ):
             for start, end in self.times_with(limit):
                 for problem in problems():
-                    if (problem.early or problem.since) <= end and problem.over >= start:
+                    # A new deadline is first checked on its latest occurrence, even if that was made good.
+                    is_latest = limit == "deadline" and problem.since > start - DAY
+                    if (problem.early or problem.since) <= end and (problem.over >= start or is_latest):
                         owed = problem.owed and start < problem.since and self.seen_by(problem.since) < end
                         yield replace(problem, owed=owed, until=min(problem.until, end))
 

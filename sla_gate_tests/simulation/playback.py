@@ -3,6 +3,7 @@
 from collections import deque
 from contextlib import nullcontext
 from functools import partial
+from itertools import count
 from threading import RLock
 
 from sla_gate.model import TaskNode
@@ -35,6 +36,7 @@ class Playback:
         self.history = history_of(plan)
         self._scene, self._airflow, self._plan = scene, scene.airflow, plan
         self._lock = RLock()  # the client reads pages in threads
+        self._serials = count()
         changes = [*self._fleet_changes(), *(one for dag in self.history for one in self._dag_changes(dag))]
         self._changes = deque(sorted(changes, key=lambda change: change[0]))
         self._airflow.version = plan.version
@@ -69,7 +71,7 @@ class Playback:
 
     def _add_many_runs(self):
         for _ in range(MANY_RUNS):
-            self._airflow.add_run("busy", f"run_{len(self._airflow.runs)}", "success")
+            self._airflow.add_run("busy", f"run_{next(self._serials)}", "success")
 
     def _set_conditions(self):
         airflow = self._airflow
