@@ -45,8 +45,8 @@ class Environment:
 def _parse_dotenv() -> dict[str, str | None]:
     """Without interpolation, which would eat the `$` of a password."""
     try:
-        text = DOTENV.read_text(encoding="utf-8-sig")
-    except (FileNotFoundError, IsADirectoryError):  # such a folder is a virtual environment
+        text = DOTENV.read_text(encoding="utf-8-sig") if os.access(DOTENV, os.F_OK) else ""
+    except IsADirectoryError:  # such a folder is a virtual environment
         return {}
     except UnicodeDecodeError:
         raise UsageError(".env is not UTF-8 text; save it as UTF-8.") from None

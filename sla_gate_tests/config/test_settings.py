@@ -160,3 +160,8 @@ def test_another_process_gets_the_same_fingerprint_and_imports_nothing_heavy(loa
     )
     printed = subprocess.check_output([sys.executable, "-c", script, settings.path], text=True)
     assert printed.split() == [settings.rules.fingerprint]
+
+
+def test_a_folder_called_dotenv_is_ignored():
+    Path(".env").mkdir()
+    assert load_settings().path is None

@@ -63,7 +63,7 @@ def test_two_airflows_merge_into_a_host_project_and_share_no_rows(served, instan
     assert len(served.alerts) == 2
 
 
-def test_the_schedule_asks_for_one_run_a_gated_dag_with_both_gates_shut(served, instance):
+def test_the_schedule_asks_for_one_run_a_gated_dag_and_for_no_retry(served, instance):
     served.rules("dags: [{match: 'etl_*', gate: {run: latest}}, {match: canary, gate: {}}, {match: other}]")
     for dag_id in ("etl_a", "other"):
         served.airflow.add_run(dag_id, "run", "success")

@@ -1,4 +1,4 @@
-"""Who hears that the gate has no verdict, and when that incident ends."""
+"""Who is alerted when the gate has no verdict, and when that incident ends."""
 
 from datetime import timedelta
 

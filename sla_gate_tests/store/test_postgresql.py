@@ -112,7 +112,7 @@ def test_a_migration_may_take_longer_than_a_query(open_store, url, monkeypatch):
     assert notes(open_store(url)) == []
 
 
-def test_a_writer_that_went_silent_loses_its_turn(open_store, url, monkeypatch):
+def test_a_writer_that_went_silent_loses_its_lock(open_store, url, monkeypatch):
     silent, other = open_store(url), open_store(url)
     monkeypatch.setattr(database, "IDLE_WRITER_SECONDS", 1)
     with pytest.raises(StoreError), silent.write():

@@ -68,7 +68,7 @@ def test_a_late_start_is_at_risk_then_missed_until_the_run_ends(scene, board, ni
     assert [row[:30] for row in deadlines(board)] == ["On time Starts Thu 14 Jan 02:0"]
 
 
-def test_a_dag_at_rest_is_not_read_again_until_its_time_runs_short(scene, board, monkeypatch):
+def test_an_idle_dag_is_not_read_again_until_its_time_runs_short(scene, board, monkeypatch):
     scene.rules("dags: [{match: nightly, deadline: '01:50'}]")
     yesterday = scene.time("01:00") - 24 * HOUR
     scene.airflow.add_run("nightly", "earlier", "success", started=yesterday, ended=yesterday + HOUR / 2)

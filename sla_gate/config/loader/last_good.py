@@ -53,7 +53,7 @@ class LastGood:
             self._store()
 
     def with_lost_secrets(self, problem: RuleProblem) -> RuleProblem:
-        """Such a problem is for whoever hears about the watch: the team's own channel may not work."""
+        """Such a problem goes to the channels of `airflow_down`: the team's own may not work."""
         copy = self._copies.get(problem.file)
         if not copy or not copy.names or problem.file in self._whole:
             return problem
