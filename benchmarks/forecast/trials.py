@@ -9,7 +9,9 @@ from statistics import median, quantiles
 
 from benchmarks.forecast.shapes import Pipeline
 from benchmarks.forecast.simulator import play
-from sla_gate.detect.forecast.simulate import HISTORY_RUNS, Profile, forecast, learn
+from sla_gate.detect.facts import RUNS_WITH_TASKS
+from sla_gate.detect.forecast.profile import Profile, learn
+from sla_gate.detect.forecast.simulate import forecast
 from sla_gate.model import Run, Task
 
 FIRST_DUE = datetime(2027, 1, 1, 2, tzinfo=timezone.utc)
@@ -37,13 +39,15 @@ class Trial:
 def trials(shape: Callable[[Random], Pipeline], seed: int) -> Iterator[Trial]:
     rng = Random(f"{shape.__name__} {seed}")
     pipeline = shape(rng)
-    runs = [play(pipeline, FIRST_DUE + timedelta(days=day), rng) for day in range(HISTORY_RUNS + SCORED_RUNS)]
-    history = runs[:HISTORY_RUNS]
+    runs = [
+        play(pipeline, FIRST_DUE + timedelta(days=day), rng) for day in range(RUNS_WITH_TASKS + SCORED_RUNS)
+    ]
+    history = runs[:RUNS_WITH_TASKS]
     deadline = rng.uniform(*HEADROOM) * median(run.end for run in history)
     p95 = quantiles([run.end - run.start for run in history], n=20, method="inclusive")[-1]
     profile = learn(pipeline.graph, [run.seen(inf) for run in history])
     assert profile
-    for run in runs[HISTORY_RUNS:]:
+    for run in runs[RUNS_WITH_TASKS:]:
         yield trial(profile, run.seen, run.start, run.end, p95, deadline)
 
 

@@ -10,9 +10,9 @@ from sla_gate.model import Dag, ImportFault, RunState
 from sla_gate.model.enums import Word
 
 # How long a run may hold the last of `max_active_runs` before the runs behind it count as held up.
-LEAST_PATIENCE = timedelta(hours=1)
-PATIENCE_FACTOR = 3
-PATIENCE_WITHOUT_HISTORY = timedelta(days=1)
+LEAST_WAIT = timedelta(hours=1)
+WAIT_FACTOR = 3
+WAIT_WITHOUT_HISTORY = timedelta(days=1)
 
 
 class Obstacle(Word):
@@ -94,8 +94,8 @@ def in_line_until(context: DagContext) -> datetime | None:
         return None
     context.has_past()
     longest = max((one.run.duration or timedelta() for one in context.working), default=None)
-    patience = PATIENCE_WITHOUT_HISTORY if longest is None else max(LEAST_PATIENCE, longest * PATIENCE_FACTOR)
-    return max(holders) + patience
+    wait = WAIT_WITHOUT_HISTORY if longest is None else max(LEAST_WAIT, longest * WAIT_FACTOR)
+    return max(holders) + wait
 
 
 def slot_freed_at(context: DagContext) -> datetime | None:

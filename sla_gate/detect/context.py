@@ -16,7 +16,7 @@ from sla_gate.model.progress import Need, Reading
 
 RECHECK = timedelta(minutes=1)
 RETRY = timedelta(seconds=2)
-GAP_PATIENCE = timedelta(seconds=5)
+GAP_WAIT = timedelta(seconds=5)
 PAST_TASKS_LAST = timedelta(hours=6)
 
 
@@ -53,7 +53,7 @@ class DagContext:
         return self.state.watched_since or self.now
 
     @property
-    def is_resting(self) -> bool:
+    def is_left_paused(self) -> bool:
         """Paused since before it was watched, with no promise that this breaks."""
         return self.state.dormant and not (self.rule.fresh_within or self.rule.has_deadline)
 
@@ -93,7 +93,7 @@ class DagContext:
             if one.run.finished and (self.is_owed(one) or one.run.state is RunState.SUCCESS)
         ]
         last = max(finished, key=lambda one: (one.run.covers, one.run.ended), default=None)
-        if last is None or not self.is_owed(last) or self.is_resting:
+        if last is None or not self.is_owed(last) or self.is_left_paused:
             return None
         return last if last.evaluated or self.is_past(last) else None
 
@@ -103,7 +103,7 @@ class DagContext:
 
     @cached_property
     def first_queued(self) -> datetime:
-        return min((one.run.queued or one.run.attempt for one in self.facts.attempts), default=self.now)
+        return min((one.run.created for one in self.facts.attempts), default=self.now)
 
     def is_owed(self, attempt: Attempt) -> bool:
         return attempt.run.run_id in self.owed
@@ -147,7 +147,7 @@ class DagContext:
         """Whether every run that had started or ended by now is in the facts. If not, it defers."""
         visibility, past_at = self.visibility, self.facts.mirrored.past_at
         in_gap = bool(visibility.gaps) and (past_at is None or past_at < max(visibility.gaps))
-        if in_gap and self.now >= min(visibility.gaps) + GAP_PATIENCE:
+        if in_gap and self.now >= min(visibility.gaps) + GAP_WAIT:
             self.need(Reading.PAST, urgent=True)
         if in_gap or self._has_run_in_doubt or not visibility.polled:
             self.defer()

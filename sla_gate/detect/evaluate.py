@@ -5,6 +5,7 @@ from dataclasses import replace
 from sla_gate.config import DagRule
 from sla_gate.detect.context import RETRY, DagContext
 from sla_gate.detect.detectors import (
+    bad_tags,
     dag_unavailable,
     deadline,
     empty,
@@ -25,6 +26,7 @@ from sla_gate.model import Kind
 from sla_gate.model.progress import Reading
 
 DETECTORS = (
+    bad_tags,
     dag_unavailable,
     failed,
     empty,

@@ -8,7 +8,7 @@ from sla_gate.model import ImportFault, Run, Task, TaskGraph
 from sla_gate.model.mirror import Attempt, MirroredDag
 
 WINDOW = 100  # how many of a DAG's newest finished attempts are read
-RUNS_WITH_TASKS = 30  # how many of them keep all their tasks
+RUNS_WITH_TASKS = 30  # how many of them keep all their tasks, which a forecast learns from
 
 
 @dataclass(frozen=True, slots=True)

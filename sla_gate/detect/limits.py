@@ -68,7 +68,6 @@ def _unpaused_at(context: DagContext, run: Run) -> datetime | None:
 def is_restated(context: DagContext, attempt: Attempt) -> bool:
     """Whether a person cleared it after it, or a run for later data, had succeeded."""
     run = attempt.run
-    queued = run.queued or run.attempt
     if attempt.number > 1 and any(
         other.run.run_id == run.run_id
         and other.run.due == run.due
@@ -80,5 +79,5 @@ def is_restated(context: DagContext, attempt: Attempt) -> bool:
         return True
     return run.run_type is RunType.SCHEDULED and any(
         other.run.run_type is RunType.SCHEDULED and other.run.due > run.due
-        for other in ended_by(queued - timedelta(seconds=1), context.working)[-3:]
+        for other in ended_by(run.created - timedelta(seconds=1), context.working)[-3:]
     )

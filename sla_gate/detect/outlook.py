@@ -10,8 +10,8 @@ from sla_gate.detect.deadline_runs import Occurrence, occurrence_at
 from sla_gate.detect.forecast.learning import profile_of
 from sla_gate.detect.forecast.simulate import forecast
 from sla_gate.detect.tasks_done import have_succeeded, matching
-from sla_gate.detect.which_runs import failures_that_count, usual_duration
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work, failures_that_count, usual_duration
+from sla_gate.detect.work import work_of
 from sla_gate.model import Dag, Run, RunState
 from sla_gate.model.enums import Word
 from sla_gate.model.mirror import Attempt

@@ -9,8 +9,8 @@ from sla_gate.detect.evaluation import Recovery
 from sla_gate.detect.limits import clock_start
 from sla_gate.detect.run_findings import good_run
 from sla_gate.detect.timetable import next_unserved
-from sla_gate.detect.which_runs import failures_that_count
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work, failures_that_count
+from sla_gate.detect.work import work_of
 from sla_gate.model import Finding, Kind, RunState
 from sla_gate.model.mirror import Attempt
 

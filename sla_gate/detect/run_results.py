@@ -6,8 +6,8 @@ from sla_gate.detect.auto_sla import HUNG_AFTER
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.describe import named
 from sla_gate.detect.limits import clock_start, is_restated, sla_of
-from sla_gate.detect.which_runs import failures_that_count
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work, failures_that_count
+from sla_gate.detect.work import work_of
 from sla_gate.humanize import format_duration
 from sla_gate.model import AttemptRecord, Result, RunState
 from sla_gate.model.mirror import Attempt

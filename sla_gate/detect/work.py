@@ -7,8 +7,6 @@ from sla_gate.detect.which_runs import Work, before, failures_that_count, is_tea
 from sla_gate.model import RunState, Task
 from sla_gate.model.mirror import Attempt
 
-__all__ = ["Work", "ended_far_sooner", "work_of", "work_shown_by"]
-
 FAR_SOONER = 0.5  # of the usual duration
 
 
@@ -26,7 +24,7 @@ def _work_of(context: DagContext, attempt: Attempt, prove: bool) -> Work:
     failed = failures_that_count(attempt.failed, context.rule)
     if not attempt.latest or (attempt.worked is False and not attempt.failed):
         return Work.EMPTY if attempt.worked is False else Work.DONE
-    # What `report` recorded of a run does not spare the watch from looking.
+    # What `report` recorded of a run is not enough for the watch.
     is_new = not attempt.evaluated and not context.is_past(attempt)
     if is_new and attempt.unread_since:
         context.has_tasks(attempt, urgent=False)

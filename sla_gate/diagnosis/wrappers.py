@@ -1,4 +1,4 @@
-"""Looks through an exception that only says that a command, a pod, a job or a trigger failed."""
+"""Finds the error behind an exception that only says that a command, a pod, a job or a trigger failed."""
 
 import re
 from collections.abc import Sequence

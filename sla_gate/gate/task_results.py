@@ -2,8 +2,8 @@
 
 from sla_gate.airflow import Airflow, AirflowError, Unreachable
 from sla_gate.config import DagRule
-from sla_gate.detect.which_runs import failures_that_count
-from sla_gate.detect.work import Work, work_shown_by
+from sla_gate.detect.which_runs import Work, failures_that_count
+from sla_gate.detect.work import work_shown_by
 from sla_gate.model import Run, RunState
 from sla_gate.model.gate import NOTHING_WRONG, TaskResults
 

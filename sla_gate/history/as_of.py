@@ -7,10 +7,6 @@ from sla_gate.model import Run, RunState, Task
 from sla_gate.model.mirror import Attempt
 
 
-def created(run: Run) -> datetime:
-    return run.queued or run.attempt
-
-
 def moments_of(attempt: Attempt) -> list[datetime]:
     """When the attempt looked different than just before."""
     run = attempt.run

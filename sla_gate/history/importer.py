@@ -15,7 +15,7 @@ from sla_gate.detect.evaluate import context_for
 from sla_gate.detect.evaluation import Visibility
 from sla_gate.detect.facts import DagFacts
 from sla_gate.detect.run_results import record_results
-from sla_gate.history.progress import Progress, unseen
+from sla_gate.history.progress import Progress, no_progress
 from sla_gate.history.sync import imported_until, refresh_mirror
 from sla_gate.history.timeline import Timeline
 from sla_gate.incidents.silencing import agrees_to_pause
@@ -28,7 +28,7 @@ from sla_gate.store.mirror.past import Recorded
 RECORDS_AT_ONCE = 2000
 
 
-def import_history(services: Services, progress: Progress = unseen) -> None:
+def import_history(services: Services, progress: Progress = no_progress) -> None:
     """Raises AirflowError. What was done by then is kept, and the next call goes on from there."""
     settings, store = services.settings, services.store
     try:

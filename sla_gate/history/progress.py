@@ -5,5 +5,5 @@ from collections.abc import Callable
 Progress = Callable[[str, int, int], None]  # what is being done, how much of it is, and out of how much
 
 
-def unseen(step: str, done: int, total: int) -> None:
+def no_progress(step: str, done: int, total: int) -> None:
     """For when no progress bar is shown."""

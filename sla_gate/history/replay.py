@@ -9,7 +9,7 @@ from sla_gate.alerts import Mailing, merge
 from sla_gate.config import Settings
 from sla_gate.detect.context import RECHECK, DagContext
 from sla_gate.detect.evaluate import evaluate_dag
-from sla_gate.history.progress import Progress, unseen
+from sla_gate.history.progress import Progress, no_progress
 from sla_gate.history.routine import routine_until
 from sla_gate.history.timeline import Timeline
 from sla_gate.incidents.tracker import IncidentTracker
@@ -24,18 +24,22 @@ LEAST_STEP = 0.02
 
 
 @dataclass(frozen=True)
-class Sent:
+class Queued:
     at: datetime
     channel: str
     notice: Notice
 
 
 def replay(
-    tx: Transaction, airflow: Airflow | None, settings: Settings, period: Period, progress: Progress = unseen
-) -> list[Sent]:
+    tx: Transaction,
+    airflow: Airflow | None,
+    settings: Settings,
+    period: Period,
+    progress: Progress = no_progress,
+) -> list[Queued]:
     """What a watch that began with the period would have sent. Task limits and forecasts need `airflow`."""
     rules, known = settings.rules.or_everything(), dags.known(tx)
-    sent: list[Sent] = []
+    sent: list[Queued] = []
     for done, dag in enumerate(known.values(), start=1):
         # A DAG that has left Airflow is of no concern once its last run is over.
         if (rule := rules.for_dag(dag)) and past.has_runs(
@@ -47,7 +51,7 @@ def replay(
     return sorted(sent, key=lambda one: one.at)
 
 
-def mailings(sent: list[Sent], settings: Settings) -> Mapping[str, list[Mailing]]:
+def mailings(sent: list[Queued], settings: Settings) -> Mapping[str, list[Mailing]]:
     """Each channel's messages, with storms merged into digests as delivery would."""
     messages = {}
     for name, channel in settings.channels.items():
@@ -56,7 +60,7 @@ def mailings(sent: list[Sent], settings: Settings) -> Mapping[str, list[Mailing]
     return messages
 
 
-def _follow(timeline: Timeline, dag: Dag, settings: Settings, period: Period) -> Iterator[Sent]:
+def _follow(timeline: Timeline, dag: Dag, settings: Settings, period: Period) -> Iterator[Queued]:
     states: list[IncidentState] = []
     marks: set[str] = set()
     now: datetime | None = timeline.since
@@ -69,7 +73,7 @@ def _follow(timeline: Timeline, dag: Dag, settings: Settings, period: Period) ->
         if states or context.evaluation.findings:
             tracker = IncidentTracker(states, marks, settings, now, first_poll=now == period.since)
             tracker.enter(context.evaluation)
-            yield from (Sent(now, channel, notice) for channel, notice in tracker.notify())
+            yield from (Queued(now, channel, notice) for channel, notice in tracker.notify())
             states = [replace(state, new_events=()) for state in tracker.states if state.tracked]
         elif (until := routine_until(context, timeline.upcoming())) and until < period.until:
             timeline.pass_over(now := until)

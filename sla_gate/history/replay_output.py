@@ -11,7 +11,7 @@ from sla_gate.store.report_queries import Period
 
 Channels = Mapping[str, Sequence[Mailing]]
 
-UNSHOWN = """\
+CAVEATS = """\
 Airflow keeps no history of pauses, import errors, its own health, stuck tasks, or the earlier attempts of a
 cleared run. Messages about those are left out, and a pause can look like a missed run or deadline. Silences
 are not applied, and each DAG is replayed without its upstream DAGs."""
@@ -22,7 +22,7 @@ def transcript(channels: Channels, period: Period) -> str:
     for name, sent in channels.items():
         lines += ["", f"{name}: {plural(len(sent), 'message')}"]
         lines += (f"  {line}" for _, text in map(_entry, sent) for line in text.splitlines())
-    return "\n".join([*lines, "", UNSHOWN])
+    return "\n".join([*lines, "", CAVEATS])
 
 
 def difference(channels: Channels, against: Channels, period: Period) -> str:
@@ -35,7 +35,7 @@ def difference(channels: Channels, against: Channels, period: Period) -> str:
         lines += ["", f"{name}: {plural(new.total(), 'message')}, {versus}"]
         for _, text, sign in sorted(changes, key=lambda change: change[0]):
             lines += (f"{sign} {line}" for line in text.splitlines())
-    return "\n".join([*lines, "", UNSHOWN])
+    return "\n".join([*lines, "", CAVEATS])
 
 
 def _entry(mailing: Mailing) -> tuple[datetime, str]:

@@ -7,7 +7,6 @@ from itertools import islice, pairwise
 from sla_gate.detect import auto_sla
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.work import FAR_SOONER
-from sla_gate.history.as_of import created
 from sla_gate.model import Kind, RunState, RunType
 from sla_gate.model.mirror import Attempt
 
@@ -37,7 +36,7 @@ def routine_until(context: DagContext, upcoming: Iterable[Attempt]) -> datetime 
             break
         needed = max(run.ended, run.started + room)
         if (
-            min(following.run.due, created(following.run)) <= run.ended
+            min(following.run.due, following.run.created) <= run.ended
             or run.ended - run.started < shortest
             or (longest and run.ended - run.started >= longest)
             or run.started - run.due >= rule.start_within

@@ -1,30 +1,23 @@
 """Brings the mirror of Airflow's history up to date. Each batch is committed with its bookmark."""
 
-import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Generic, TypeVar
 
 from sla_gate.airflow import Airflow
-from sla_gate.collect.scans import FINISHED, STAMP_ERROR
+from sla_gate.collect.scans import FINISHED
+from sla_gate.history.feed import Feed, all_rows
 from sla_gate.history.progress import Progress
-from sla_gate.model import Dag, Listing, Run, RunState, Task
+from sla_gate.model import Dag, Run, RunState, Task
 from sla_gate.store import Store, Transaction, cursor
 from sla_gate.store.mirror import dags, past, runs, tasks
 from sla_gate.store.report_queries import Period
 
-T = TypeVar("T")
-
-BATCH_ROWS = 2000
-FINEST_GAP = timedelta(seconds=1)
 # Airflow cannot be asked for the tasks that were retried, so the newest successes are searched for them.
 MOST_SUCCESSES_SEARCHED = 10_000
 
 _FAILURES = "failed tasks"  # read after the runs, so its bookmark stands for both
-
-log = logging.getLogger(__name__)
 
 
 def refresh_mirror(airflow: Airflow, store: Store, keep: timedelta, progress: Progress) -> datetime:
@@ -34,11 +27,11 @@ def refresh_mirror(airflow: Airflow, store: Store, keep: timedelta, progress: Pr
     with store.read() as tx:
         were_unfinished = past.unfinished(tx)
     # Read first, so that a run which ends meanwhile is in one list or the other.
-    unfinished = _whole(airflow.runs(states=(RunState.QUEUED, RunState.RUNNING)), "unfinished runs")
+    unfinished = all_rows(airflow.runs(states=(RunState.QUEUED, RunState.RUNNING)), "unfinished runs")
     with store.write() as tx:
         _put_runs(tx, unfinished, now)
     reading = airflow.now, store, now - keep, progress
-    for finished, read_at in _Feed("runs", partial(airflow.runs, states=FINISHED), *reading).batches():
+    for finished, read_at in Feed("runs", partial(airflow.runs, states=FINISHED), *reading).batches():
         _import_runs(airflow, store, finished, read_at)
     with store.read() as tx:
         lost = (were_unfinished & past.unfinished(tx)) - {(run.dag_id, run.run_id) for run in unfinished}
@@ -49,10 +42,10 @@ def refresh_mirror(airflow: Airflow, store: Store, keep: timedelta, progress: Pr
         else:
             with store.write() as tx:
                 runs.mark_deleted(tx, key, read_at)
-    for failed, read_at in _Feed(_FAILURES, partial(airflow.tasks, states=("failed",)), *reading).batches():
+    for failed, read_at in Feed(_FAILURES, partial(airflow.tasks, states=("failed",)), *reading).batches():
         with store.write() as tx:
             tasks.put(tx, failed, read_at)
-    successes = _Feed("retries", partial(airflow.tasks, states=("success",)), *reading)
+    successes = Feed("retries", partial(airflow.tasks, states=("success",)), *reading)
     for succeeded, read_at in successes.newest_batches(MOST_SUCCESSES_SEARCHED):
         with store.write() as tx:
             tasks.put(tx, (task for task in succeeded if task.tries > 1), read_at)
@@ -98,78 +91,9 @@ def _import_runs(airflow: Airflow, store: Store, read: Collection[Run], read_at:
         ended = past.unfinished(tx) & {(run.dag_id, run.run_id) for run in read}
         in_doubt = tasks.failed_in(tx, ended)
     failed: dict[tuple[str, str], tuple[Task, ...]] = {
-        key: _whole(airflow.tasks(*key, states=("failed",)), "failed tasks") for key in in_doubt
+        key: all_rows(airflow.tasks(*key, states=("failed",)), "failed tasks") for key in in_doubt
     }
     with store.write() as tx:
         _put_runs(tx, read, read_at)
         for key, of_run in failed.items():
             tasks.put_failures(tx, key, of_run, read_at)
-
-
-def _whole(listing: Listing[T], what: str) -> tuple[T, ...]:
-    if not listing.complete:
-        log.warning("Airflow gave only %s of %s %s.", len(listing.items), listing.total, what)
-    return listing.items
-
-
-@dataclass(frozen=True)
-class _Feed(Generic[T]):
-    """A list of Airflow's, read by time of change: that stays put while rows change, and offsets do not."""
-
-    name: str
-    read: Callable[..., Listing[T]]
-    now: Callable[[], datetime]
-    store: Store
-    floor: datetime
-    progress: Progress
-
-    def batches(self) -> Iterator[tuple[tuple[T, ...], datetime]]:
-        """What changed since the bookmark, oldest first, and when it was read.
-
-        The bookmark moves when the next batch is asked for.
-        """
-        since, now, done = self._resume_at(), self.now(), 0
-        total = self._count(since, now)
-        for rows, read_at, until in self._halving(since, now, newest_first=False):
-            yield rows, read_at
-            self._bookmark(until)
-            self.progress(f"Reading {self.name}", done := min(done + len(rows), total), total)
-
-    def newest_batches(self, most: int) -> Iterator[tuple[tuple[T, ...], datetime]]:
-        """As `batches`, but it stops after about `most` rows, and the older ones are never read."""
-        since, now, done = self._resume_at(), self.now(), 0
-        total = min(self._count(since, now), most)
-        for rows, read_at, _ in self._halving(since, now, newest_first=True, most=most):
-            yield rows, read_at
-            self.progress(f"Reading {self.name}", min(done := done + len(rows), total), total)
-            if done >= most:
-                break
-        self._bookmark(now)
-
-    def _halving(
-        self, since: datetime, until: datetime, *, newest_first: bool, most: int | None = None
-    ) -> Iterator[tuple[tuple[T, ...], datetime, datetime]]:
-        """Each stretch's rows, time of reading and end. One that is too full or incomplete is halved."""
-        read = partial(self.read, updated_since=since, updated_until=until)
-        read_at, first, finest = self.now(), read(limit=1), until - since <= FINEST_GAP
-        if first.total <= BATCH_ROWS or finest:
-            listing = first if first.complete else read(limit=most)
-            if listing.complete or finest:
-                yield listing.items if most else _whole(listing, self.name), read_at, until
-                return
-        middle = since + (until - since) / 2
-        for half in sorted([(since, middle), (middle, until)], reverse=newest_first):
-            yield from self._halving(*half, newest_first=newest_first, most=most)
-
-    def _count(self, since: datetime, until: datetime) -> int:
-        return self.read(updated_since=since, updated_until=until, limit=1).total
-
-    def _resume_at(self) -> datetime:
-        with self.store.read() as tx:
-            since, until = past.bookmark(tx, self.name) or (self.floor, self.floor)
-        # A bookmark that starts above the floor was made while less history was kept.
-        return max(until - STAMP_ERROR, self.floor) if since <= self.floor else self.floor
-
-    def _bookmark(self, until: datetime) -> None:
-        with self.store.write() as tx:
-            past.set_bookmark(tx, self.name, self.floor, until)

@@ -14,7 +14,7 @@ from sla_gate.detect.evaluate import context_for
 from sla_gate.detect.evaluation import Visibility
 from sla_gate.detect.facts import RUNS_WITH_TASKS, WINDOW, DagFacts, WatchState
 from sla_gate.detect.work import ended_far_sooner
-from sla_gate.history.as_of import attempt_at, created, moments_of, task_at
+from sla_gate.history.as_of import attempt_at, moments_of, task_at
 from sla_gate.history.readings import Readings
 from sla_gate.history.schedule import PastSchedule
 from sla_gate.model import Dag, Run, RunState, Task, TaskGraph
@@ -50,7 +50,7 @@ class Timeline:
         self._ahead: deque[Attempt] = deque()
         self._next = self._take()
         # Nothing is owed before a DAG's first run: it may not have existed.
-        first = created(self._next.run) if self._next else since
+        first = self._next.run.created if self._next else since
         self.since = self.now = max(since, first)
         self.state = WatchState(self.since, evaluated=True)
         available = replace(dag, paused=False, active=True, broken=False, next_due=None)
@@ -88,7 +88,7 @@ class Timeline:
         """Returns whether an attempt has ended that needs a result. `keep_watched` spares those with one."""
         self._forget_the_oldest()
         self.now = now
-        while self._next and created(self._next.run) <= now:
+        while self._next and self._next.run.created <= now:
             self._add(self._next)
             self._next = self._take()
         ended = [key for key in self._going if (at := self._stored[key].run.ended) and at <= now]
@@ -149,7 +149,7 @@ class Timeline:
 
     def _first_ahead(self, moments: list[datetime]) -> datetime | None:
         if self._next:
-            moments.append(created(self._next.run))
+            moments.append(self._next.run.created)
         return min((moment for moment in moments if moment > self.now), default=None)
 
     def _add(self, attempt: Attempt) -> None:

@@ -49,8 +49,8 @@ def is_news(finding: Finding, seen: Container[str]) -> bool:
     return is_new(finding, seen) or is_worse(finding, seen) or must_be_sent(finding, seen)
 
 
-def earned(finding: Finding, seen: Container[str]) -> set[str]:
-    """The marks to keep once the finding has been dealt with."""
+def marks_to_keep(finding: Finding, seen: Container[str]) -> set[str]:
+    """Once the finding has been dealt with."""
     noted = is_worse(finding, seen) or (is_new(finding, seen) and finding.severity is Severity.WARNING)
     about = [finding.severity] if noted else []
     return {mark(finding), *(mark(finding, word) for word in (*about, *_gate_and_sequel(finding)))}

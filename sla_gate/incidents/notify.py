@@ -116,15 +116,15 @@ class Notifications:
 
     def _downstream(self) -> dict[str, list[IncidentState]]:
         """The channels that got no message about an effect, because it was inhibited."""
-        spared: dict[str, list[IncidentState]] = {}
+        by_channel: dict[str, list[IncidentState]] = {}
         for effect in self.effects:
             if effect.incident.inhibited and not self.router.is_muted(effect):
                 names = self.router.channels(effect)
                 if self.state.incident.dag_id:  # only the owner of the cause is paged, if that can be helped
                     names = self.router.taking(Severity.WARNING, names) or names
                 for name in names:
-                    spared.setdefault(name, []).append(effect)
-        return spared
+                    by_channel.setdefault(name, []).append(effect)
+        return by_channel
 
     def _event_for(self, name: str) -> Event | None:
         state, incident = self.state, self.state.incident

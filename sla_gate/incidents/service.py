@@ -51,7 +51,7 @@ class Incidents:
         """For each incident, the newest bad run that is news. Worst first, then newest first."""
         found = [finding for one in evaluations for finding in one.findings if finding.dedup_key]
         seen = incidents.known_marks(tx, (mark for finding in found for mark in dedup.marks(finding)))
-        found.sort(key=lambda one: (one.severity.rank, one.covers or one.since, one.since))
+        found.sort(key=lambda one: one.weight)
         newest = {finding.key: finding for finding in found if dedup.is_news(finding, seen)}
         return sorted(newest.values(), key=lambda one: (-one.severity.rank, -one.since.timestamp()))
 

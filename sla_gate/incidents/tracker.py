@@ -157,7 +157,7 @@ class IncidentTracker:
             self._refresh(state, finding)
         elif dedup.is_news(finding, self.marks):
             self._join(state, finding)
-        self.marks |= dedup.earned(finding, self.marks)
+        self.marks |= dedup.marks_to_keep(finding, self.marks)
 
     def _open(self, finding: Finding, earlier: IncidentState | None) -> None:
         finding = sanitized(finding, self._secrets)
@@ -243,9 +243,9 @@ class IncidentTracker:
 
     def _lead(self, state: IncidentState, finding: Finding) -> None:
         """Makes the finding the one that describes the incident."""
-        was_harmless = not _puts_at_risk(state.incident.finding)
+        had_risks = _puts_at_risk(state.incident.finding)
         state.change(finding=finding)
-        if state.notified and was_harmless and _puts_at_risk(finding):
+        if state.notified and not had_risks and _puts_at_risk(finding):
             self._update(state, finding.at(self._now).summary)
         if finding.severity.rank > state.incident.severity.rank:
             state.change(severity=finding.severity, snoozed_until=None)

@@ -83,6 +83,11 @@ class Run:
         """Differs between the attempts of one run id: clearing a run gives it a new start."""
         return self.started or self.ended or self.due
 
+    @property
+    def created(self) -> datetime:
+        """As near as Airflow shows it."""
+        return self.queued or self.attempt
+
 
 @dataclass(frozen=True, slots=True)
 class Task:

@@ -18,12 +18,12 @@ from sla_gate.report.columns import Column, columns, seconds_of
 from sla_gate.report.formats import grouped
 from sla_gate.report.rendering import AirflowLinks, template_environment
 from sla_gate.report.stats import (
-    NO_GROUP,
     NOTABLE_CREEP,
     DagRow,
     Grouping,
     GroupRow,
     days_with_checks,
+    groups_of,
     is_notable,
     misses_of,
     total_row,
@@ -112,7 +112,7 @@ def report_page(
     most: int | None = None,
 ) -> ReportPage:
     """`most` keeps only the worst so many rows and charts. The totals are of all."""
-    groups = {row.name: _groups_of(row, by) for row in dags}
+    groups = {row.name: groups_of(row, by) for row in dags}
     members = defaultdict(list)
     for dag_id, names in groups.items():
         for name in names:
@@ -160,10 +160,6 @@ def as_html(
         links=AirflowLinks(settings.airflow.url, airflow_major),
         caveat=caveat,
     )
-
-
-def _groups_of(row: DagRow, by: Grouping) -> Sequence[str]:
-    return () if by == "dag" else (row.dag.owners if by == "owner" else row.dag.tags) or (NO_GROUP,)
 
 
 def _months(misses: Counter[date], evaluated: set[date], period: Period) -> list[list[Day]]:

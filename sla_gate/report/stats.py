@@ -86,11 +86,15 @@ def dag_row(tx: Transaction, dag: Dag, rule: DagRule, period: Period) -> DagRow 
     return next(_rows(tx, {dag: rule}, period, only=dag.dag_id), None)
 
 
-def group_rows(rows: Iterable[DagRow], by: Grouping) -> list[GroupRow]:
+def groups_of(row: DagRow, by: Grouping) -> Sequence[str]:
     """A DAG counts under each of its owners or tags."""
+    return () if by == "dag" else (row.dag.owners if by == "owner" else row.dag.tags) or (NO_GROUP,)
+
+
+def group_rows(rows: Iterable[DagRow], by: Grouping) -> list[GroupRow]:
     groups = defaultdict(list)
     for row in rows:
-        for name in (row.dag.owners if by == "owner" else row.dag.tags) or (NO_GROUP,):
+        for name in groups_of(row, by):
             groups[name].append(row)
     totals = (total_row(members, name) for name, members in groups.items())
     return sorted(totals, key=lambda row: (*_badness(row.tally), row.name))

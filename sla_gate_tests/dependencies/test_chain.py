@@ -35,6 +35,6 @@ def test_a_chain_of_any_depth_leads_to_its_root(upstreams):
         return context_for(facts, rule, Visibility(NOW, timedelta(), has_every_run=True))
 
     contexts = {str(n): context(n) for n in range(SIZE)}
-    root = Chain(NO_EDGES, contexts.get, NOW).prospect(Awaited(str(SIZE - 1))).causes[0].root
+    root = Chain(NO_EDGES, contexts.get, NOW).estimate(Awaited(str(SIZE - 1))).causes[0].root
 
     assert (root.dag_id, root.trouble) == ("0", "paused")

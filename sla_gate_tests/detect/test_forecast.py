@@ -6,7 +6,9 @@ from time import process_time
 import pytest
 from pydantic import TypeAdapter
 
-from sla_gate.detect.forecast.simulate import HISTORY_RUNS, Profile, forecast, learn
+from sla_gate.detect.facts import RUNS_WITH_TASKS
+from sla_gate.detect.forecast.profile import Profile, learn
+from sla_gate.detect.forecast.simulate import forecast
 from sla_gate.model import Run, RunState, RunType, Task, TaskNode
 
 DUE = datetime(2027, 3, 1, 2, tzinfo=timezone.utc)
@@ -61,7 +63,7 @@ def test_failed_runs_and_backfills_teach_nothing(change):
 
 def test_only_the_latest_runs_are_kept():
     old = [(replace(run, started=at(-1)), [task("load", 0, 500)]) for run, _ in history(etl_day)]
-    recent = history(etl_day, days=HISTORY_RUNS)
+    recent = history(etl_day, days=RUNS_WITH_TASKS)
     assert learn(ETL.graph, recent + old) == learn(ETL.graph, recent)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sla_gate.airflow import AirflowError
-from sla_gate.history import importer, sync
+from sla_gate.history import feed, importer, sync
 from sla_gate.history.importer import import_history
 from sla_gate.store import cursor
 from sla_gate_tests.report.histories import DAY, HOUR, MINUTE, daily_runs, figures, past_run
@@ -109,7 +109,7 @@ def test_a_later_import_asks_only_for_what_changed(scene):
 
 @pytest.mark.parametrize("step", ["Reading runs", "Evaluating DAGs"])
 def test_a_stopped_import_resumes_where_it_was(scene, monkeypatch, step):
-    monkeypatch.setattr(sync, "BATCH_ROWS", 10)
+    monkeypatch.setattr(feed, "BATCH_ROWS", 10)
     monkeypatch.setattr(importer, "RECORDS_AT_ONCE", 7)
     scene.rules(DEADLINE)
     for dag_id in ("orders", "stock"):
@@ -172,7 +172,7 @@ def test_a_learnt_limit_is_the_same_whether_imported_at_once_or_in_two_parts(sce
 
 
 def test_the_search_for_retries_keeps_to_the_newest_tasks(scene, monkeypatch):
-    monkeypatch.setattr(sync, "BATCH_ROWS", 2)
+    monkeypatch.setattr(feed, "BATCH_ROWS", 2)
     monkeypatch.setattr(sync, "MOST_SUCCESSES_SEARCHED", 4)
     for ago in range(1, 20):
         past_run(scene, "orders", scene.now - ago * DAY, retried="new" if ago < 6 else "old")

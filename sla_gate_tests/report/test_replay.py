@@ -7,7 +7,7 @@ import pytest
 
 from sla_gate.history import replay as replaying
 from sla_gate.history.importer import import_history
-from sla_gate.history.progress import unseen
+from sla_gate.history.progress import no_progress
 from sla_gate.history.replay import mailings, replay
 from sla_gate.history.sync import refresh_mirror
 from sla_gate.model import Kind
@@ -33,7 +33,7 @@ dags:
 
 def replayed(scene, since):
     settings = scene.services.settings
-    refresh_mirror(scene.services.airflow, scene.store, settings.keep_history, unseen)
+    refresh_mirror(scene.services.airflow, scene.store, settings.keep_history, no_progress)
     with scene.store.read() as tx:
         return replay(tx, scene.services.airflow, settings, Period(since, scene.now + MINUTE))
 

@@ -8,7 +8,8 @@ from statistics import median, quantiles
 
 from benchmarks.forecast.traces.files import WholeRun
 from benchmarks.forecast.trials import Trial, trial
-from sla_gate.detect.forecast.simulate import HISTORY_RUNS, learn
+from sla_gate.detect.facts import RUNS_WITH_TASKS
+from sla_gate.detect.forecast.profile import learn
 from sla_gate.history.as_of import attempt_at, task_at
 from sla_gate.model import Run, Task, TaskGraph, TaskNode
 from sla_gate.model.mirror import Attempt
@@ -21,8 +22,8 @@ NEARLY_ALWAYS = 0.95
 
 def trials(runs: Sequence[WholeRun], scored: Sequence[WholeRun]) -> Iterator[Trial]:
     for run, tasks in scored:
-        history = [past for past in runs if past[0].ended and past[0].ended <= run.attempt][-HISTORY_RUNS:]
-        if len(history) < HISTORY_RUNS or not (profile := learn(_graph(history), history)):
+        history = [past for past in runs if past[0].ended and past[0].ended <= run.attempt][-RUNS_WITH_TASKS:]
+        if len(history) < RUNS_WITH_TASKS or not (profile := learn(_graph(history), history)):
             continue
         seconds = [_seconds(past) for past, _ in history]
         p95 = quantiles(seconds, n=20, method="inclusive")[-1]

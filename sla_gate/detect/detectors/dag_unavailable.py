@@ -1,4 +1,4 @@
-"""`dag_unavailable`: the DAG is paused, broken or gone, or one of its `sla-gate:` tags cannot be used."""
+"""`dag_unavailable`: the DAG is paused, broken or gone."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,39 +29,17 @@ class Unavailable(Detail, tag="unavailable"):
             yield Fact("Held up", f"{plural(self.frozen_runs, 'unfinished run')}, until it is unpaused")
 
 
-@dataclass(frozen=True)
-class BadTags(Detail, tag="bad_tags"):
-    problems: tuple[str, ...]
-
-    def summary(self, finding: Finding) -> str:
-        return f"{finding.dag_id} has a tag that sla-gate cannot use. Its other rules still hold."
-
-    def facts(self, finding: Finding) -> Iterator[Fact]:
-        return (Fact("Why", problem) for problem in self.problems)
-
-    def ending(self, finding: Finding) -> str:
-        return f"The tags of {finding.dag_id} are in force again."
-
-
 def detect(context: DagContext) -> None:
     mirrored, fault, rule = context.facts.mirrored, context.facts.fault, context.rule
-    if rule.tag_problems and context.dag.active:
-        # No rule can make this more than a warning, or switch it off.
-        bad_tags = BadTags(rule.tag_problems)
-        context.evaluation.findings.append(
-            Finding(
-                Kind.WATCH_DEGRADED, Severity.WARNING, bad_tags, context.watched_since, context.dag_id, "tags"
-            )
-        )
     since, reason = mirrored.unavailable_since, unavailability(context.dag, fault)
-    if since is None or reason is None or context.is_resting:
+    if since is None or reason is None or context.is_left_paused:
         return
-    found_so = mirrored.known_since is None and not context.state.was_available
-    due = since if found_so else since + context.visibility.grace
+    from_the_start = mirrored.known_since is None and not context.state.was_available
+    due = since if from_the_start else since + context.visibility.grace
     if not context.reached(due):
         return
     paused = reason.obstacle is Obstacle.PAUSED
-    if paused and mirrored.pause_reason is None and not found_so:
+    if paused and mirrored.pause_reason is None and not from_the_start:
         context.need(Reading.PAUSE, urgent=True)
     error = fault.error if fault and rule.error_text else None
     detail = Unavailable(reason, error, len(context.unfinished) if paused else 0, mirrored.pause_reason)

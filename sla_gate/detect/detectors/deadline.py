@@ -13,7 +13,8 @@ from sla_gate.detect.describe import share, with_states
 from sla_gate.detect.evaluation import Recovery
 from sla_gate.detect.task_list import NO_TASKS, Holdup, TaskList, holdup_of, holdup_of_run
 from sla_gate.detect.tasks_done import matching, not_done_by
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work
+from sla_gate.detect.work import work_of
 from sla_gate.humanize import format_time
 from sla_gate.model import DeadlineRecord, Detail, Fact, Finding, Kind, Result, Run, RunState
 from sla_gate.model.mirror import Attempt

@@ -8,8 +8,8 @@ from itertools import dropwhile
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.describe import MOST_TASKS, occurrence, run_facts
 from sla_gate.detect.facts import RUNS_WITH_TASKS
-from sla_gate.detect.which_runs import before
-from sla_gate.detect.work import Work, ended_far_sooner, work_of
+from sla_gate.detect.which_runs import Work, before
+from sla_gate.detect.work import ended_far_sooner, work_of
 from sla_gate.humanize import join_names
 from sla_gate.model import Detail, Fact, Finding, Kind, Run, RunState, RunType
 from sla_gate.model.mirror import Attempt

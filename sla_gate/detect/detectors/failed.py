@@ -8,8 +8,8 @@ from sla_gate.detect.context import RECHECK, DagContext
 from sla_gate.detect.limits import sla_of
 from sla_gate.detect.run_findings import failed_run
 from sla_gate.detect.task_graph import dooms_run
-from sla_gate.detect.which_runs import failures_that_count, is_teardown
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work, failures_that_count, is_teardown
+from sla_gate.detect.work import work_of
 from sla_gate.model import Finding, RunState, RunType, Severity, Task
 from sla_gate.model.mirror import Attempt
 

@@ -38,13 +38,11 @@ class RunLate(Detail, tag="run_late"):
 def detect(context: DagContext) -> None:
     if (limit := context.rule.finish_within) is None:
         return
-    for attempt in () if context.is_resting else context.unfinished:
+    for attempt in () if context.is_left_paused else context.unfinished:
         if (start := clock_start(context, attempt)) and context.reached(start + limit):
             holdup = holdup_of_run(context, attempt, start + limit)
             # A run that was created past its limit may follow an unpause that has not been seen yet.
-            sure = context.facts.mirrored.available or context.listed_since(
-                attempt.run.queued or attempt.run.attempt
-            )
+            sure = context.facts.mirrored.available or context.listed_since(attempt.run.created)
             context.find_absence(_finding(attempt.run, limit, start, holdup), confirmed=sure)
     for attempt in context.unevaluated:
         run, start = attempt.run, clock_start(context, attempt)

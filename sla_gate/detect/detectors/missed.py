@@ -39,7 +39,7 @@ class RunMissed(Detail, tag="run_missed"):
 def detect(context: DagContext) -> None:
     mirrored, rule = context.facts.mirrored, context.rule
     announces_none = context.dag.schedule and mirrored.available and not context.dag.next_due
-    if context.is_resting or (
+    if context.is_left_paused or (
         (rule.schedule or announces_none) and not context.has_past(urgent=rule.schedule is not None)
     ):
         return

@@ -4,14 +4,15 @@ from sla_gate.detect.context import DagContext
 from sla_gate.detect.limits import sla_of
 from sla_gate.detect.run_findings import slow_run
 from sla_gate.detect.task_list import holdup_of_run
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work
+from sla_gate.detect.work import work_of
 from sla_gate.model.mirror import Attempt
 
 
 def detect(context: DagContext) -> None:
     if context.rule.sla is None:
         return
-    for attempt in () if context.is_resting else context.unfinished:
+    for attempt in () if context.is_left_paused else context.unfinished:
         run, sla = attempt.run, sla_of(context, attempt.run)
         if sla and run.started and not context.is_gated(attempt) and context.reached(run.started + sla):
             holdup = holdup_of_run(context, attempt, run.started + sla)

@@ -7,7 +7,8 @@ from sla_gate.detect.context import DagContext
 from sla_gate.detect.detectors.missed import STOPPED_FOR
 from sla_gate.detect.rhythm import LongestGap, longest_gap
 from sla_gate.detect.timetable import fitted_timetable
-from sla_gate.detect.work import Work, work_of
+from sla_gate.detect.which_runs import Work
+from sla_gate.detect.work import work_of
 from sla_gate.humanize import format_duration
 from sla_gate.model import Detail, Finding, Kind, RunState, RunType, Severity
 
@@ -43,7 +44,7 @@ class NotStarted(Detail, tag="not_started"):
 def detect(context: DagContext) -> None:
     if context.rule.fresh_within:
         _freshness(context, context.rule.fresh_within)
-    elif context.rule.sla == "auto" and not context.is_resting:
+    elif context.rule.sla == "auto" and not context.is_left_paused:
         _rhythm(context)
 
 

@@ -60,7 +60,7 @@ class TasksWaiting(Detail, tag="tasks_waiting"):
 
 
 def detect(context: DagContext) -> None:
-    if context.is_resting:
+    if context.is_left_paused:
         return
     unfinished = [one for one in context.unfinished if one.run.run_type is not RunType.BACKFILL]
     running = (one for one in unfinished if one.run.state is RunState.RUNNING)

@@ -40,7 +40,7 @@ class ExpectedLate(Detail, tag="expected_late"):
 def detect(context: DagContext) -> None:
     rule = context.rule
     if (
-        context.is_resting
+        context.is_left_paused
         or not (rule.finish_within or rule.has_deadline)
         or not rule.severity_of(Kind.WILL_BE_LATE)
     ):

@@ -4,7 +4,8 @@ from collections import OrderedDict
 from collections.abc import Hashable
 
 from sla_gate.detect.context import DagContext
-from sla_gate.detect.forecast.profile import HISTORY_RUNS, RUNS_NEEDED, Profile, learn
+from sla_gate.detect.facts import RUNS_WITH_TASKS
+from sla_gate.detect.forecast.profile import RUNS_NEEDED, Profile, learn
 from sla_gate.detect.which_runs import before
 from sla_gate.model.mirror import Attempt
 
@@ -17,7 +18,7 @@ def profile_of(context: DagContext, attempt: Attempt) -> Profile | None:
     """None if there is too little history, or while it is being read."""
     if not context.has_past():
         return None
-    recent = [one for one in before(attempt.run, context.working) if one.latest][-HISTORY_RUNS:]
+    recent = [one for one in before(attempt.run, context.working) if one.latest][-RUNS_WITH_TASKS:]
     if len(recent) < RUNS_NEEDED or not (all(one.tasks_at for one in recent) or context.has_past_tasks()):
         return None
     if (graph := context.graph(attempt, urgent=False)) is None:

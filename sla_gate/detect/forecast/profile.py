@@ -1,4 +1,4 @@
-"""What a DAG's clean runs say about each of its tasks: the history that a forecast replays."""
+"""What a DAG's clean runs say about each of its tasks: the history that a forecast simulates from."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -8,9 +8,10 @@ from datetime import datetime
 from itertools import accumulate
 from statistics import median
 
+from sla_gate.detect.facts import RUNS_WITH_TASKS
+from sla_gate.detect.task_graph import parents_in
 from sla_gate.model import Run, RunState, RunType, Task, TaskGraph, TaskNode
 
-HISTORY_RUNS = 30
 RUNS_NEEDED = 10
 
 _NEEDS_ONE_SUCCESS = frozenset({"one_success", "none_failed_min_one_success"})
@@ -21,9 +22,7 @@ class TaskProfile:
     """`gaps` and `seconds` have one entry for each past run. A run that lacks the task borrows another's."""
 
     gaps: tuple[float, ...]  # from when it could have started until it did
-    seconds: tuple[
-        float, ...
-    ]  # how long it took, or one wave of it; for a sensor, from the due time to its end
+    seconds: tuple[float, ...]  # how long it, or one wave, took; for a sensor, from the due time to its end
     waves: tuple[float, ...] = ()  # how many waves of a mapped task's instances came after its parents' end
     width: int | None = None  # how many instances run at once, if some were seen to wait their turn
     pool: str | None = None  # None for sensors and mapped tasks, which do not hold exactly one slot
@@ -59,7 +58,7 @@ def learn(graph: TaskGraph, history: Sequence[tuple[Run, Sequence[Task]]]) -> Pr
         for run, tasks in history
         if run.state is RunState.SUCCESS and run.run_type is not RunType.BACKFILL and run.started and tasks
     ]
-    recent = sorted(usable, key=lambda past: past[0].attempt)[-HISTORY_RUNS:]
+    recent = sorted(usable, key=lambda past: past[0].attempt)[-RUNS_WITH_TASKS:]
     if len(recent) < RUNS_NEEDED:
         return None
     parents = parents_in(graph)
@@ -78,14 +77,6 @@ def learn(graph: TaskGraph, history: Sequence[tuple[Run, Sequence[Task]]]) -> Pr
         for pool in sorted({profile.pool for profile in profiles.values() if profile.pool})
     }
     return Profile(dict(graph), profiles, slots, len(recent))
-
-
-def parents_in(graph: TaskGraph) -> dict[str, list[str]]:
-    parents: dict[str, list[str]] = {task_id: [] for task_id in graph}
-    for task_id, node in graph.items():
-        for child in node.downstream:
-            parents.setdefault(child, []).append(task_id)
-    return parents
 
 
 def inherits_skip(node: TaskNode, parents: Collection[str], skipped: set[str]) -> bool:

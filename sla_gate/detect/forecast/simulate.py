@@ -10,20 +10,11 @@ from datetime import datetime, timedelta
 from heapq import heappop, heappush
 from statistics import median
 
-from sla_gate.detect.forecast.profile import (
-    HISTORY_RUNS,
-    Profile,
-    TaskProfile,
-    by_task_id,
-    inherits_skip,
-    learn,
-    parents_in,
-)
+from sla_gate.detect.forecast.profile import Profile, TaskProfile, by_task_id, inherits_skip
+from sla_gate.detect.task_graph import parents_in
 from sla_gate.model import Run, RunType, Task, TaskNode
 
-__all__ = ["HISTORY_RUNS", "Forecast", "Profile", "forecast", "learn"]
-
-DOUBT = 0.1  # a warning is due when at most this share of the replays end in time
+ON_TIME_SHARE = 0.1  # a warning is due when at most this share of the simulations end in time
 TAIL_INDEX = 1.5  # of the Pareto tail assumed beyond the longest time seen
 PACE_TASKS = 5  # how many of the latest tasks set the pace
 PACE_LEAST_SECONDS = 20  # a shorter task shows overhead, not pace
@@ -41,14 +32,14 @@ _Moment = tuple[float, str]
 @dataclass(frozen=True, slots=True)
 class Forecast:
     late: bool  # warn now
-    finish: datetime  # the median of the replays
+    finish: datetime  # the median of the simulations
     task_id: str | None  # the first unfinished task on the path to that finish, or the sensor that sets it
     check_again_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
 class _Step:
-    """What is left of one task, in each replay."""
+    """What is left of one task, in each simulation."""
 
     seconds: Sequence[float]
     not_before: Sequence[float] = ()  # a sensor ends no sooner
@@ -73,12 +64,12 @@ def forecast(
         if not all(task.finished for task in group)
     }
     skipped = {name for name, group in instances.items() if all(task.state == "skipped" for task in group)}
-    endings = sorted(_replays(profile, steps, skipped))
+    endings = sorted(_simulations(profile, steps, skipped))
 
     time_left = (deadline - now).total_seconds()
-    hopeful_finish, _ = endings[int(DOUBT * len(endings))]
+    early_finish, _ = endings[int(ON_TIME_SHARE * len(endings))]
     finish, task_id = endings[len(endings) // 2]
-    slack = time_left - hopeful_finish
+    slack = time_left - early_finish
     wait = max(SLACK_SHARE * slack, TIME_LEFT_SHARE * time_left, LEAST_WAIT_SECONDS)
     return Forecast(
         late=slack < 0,
@@ -132,7 +123,7 @@ def _step(past: TaskProfile, run: Run, instances: Sequence[Task], pace: float, n
 
 
 def _rest(totals: Sequence[float], age: float) -> list[float]:
-    """The time left to a task of this age. Each replay keeps its rank, among the totals still possible."""
+    """The time left to a task of this age. Each simulation keeps its rank among the possible totals."""
     order = sorted(range(len(totals)), key=totals.__getitem__)
     ranked = [totals[index] for index in order]
     # The task is as likely to end between any two neighbouring marks as after the last.
@@ -168,8 +159,8 @@ def _rest_of_mapped(
     return [seconds * waves for seconds in wave]
 
 
-def _replays(profile: Profile, steps: dict[str, _Step], skipped: set[str]) -> Iterator[_Moment]:
-    """Schedules the steps, first ready first served, and yields the end of each replay."""
+def _simulations(profile: Profile, steps: dict[str, _Step], skipped: set[str]) -> Iterator[_Moment]:
+    """Schedules the steps, first ready first served, and yields the end of each simulation."""
     nodes = {name: profile.graph.get(name, TaskNode()) for name in steps}
     parents = parents_in({**profile.graph, **nodes})
     awaited = {
@@ -180,7 +171,7 @@ def _replays(profile: Profile, steps: dict[str, _Step], skipped: set[str]) -> It
     held = [step.pool for step in steps.values() if step.under_way]
     slots = {pool: max(count, held.count(pool), 1) for pool, count in profile.slots.items()}
 
-    for replay in range(profile.runs):
+    for simulation in range(profile.runs):
         ready, unmet, skips = first.copy(), awaited.copy(), skipped.copy()
         free_at = {pool: [(0.0, "")] * count for pool, count in slots.items()}
         ready_at: dict[str, _Moment] = {}
@@ -189,19 +180,19 @@ def _replays(profile: Profile, steps: dict[str, _Step], skipped: set[str]) -> It
             time, _, cause, name = heappop(ready)
             step, node = steps[name], nodes[name]
             if not step.released and (
-                replay in step.passed_over or inherits_skip(node, parents[name], skips)
+                simulation in step.passed_over or inherits_skip(node, parents[name], skips)
             ):
                 skips.add(name)
                 end = (time, cause)
             elif step.pool:
                 slot = heappop(free_at[step.pool])
                 time, cause = slot if slot[0] > time else (time, cause)
-                end = (time + step.seconds[replay], cause)
+                end = (time + step.seconds[simulation], cause)
                 heappush(free_at[step.pool], end)
             else:
-                end = (time + step.seconds[replay], cause)
+                end = (time + step.seconds[simulation], cause)
                 if step.not_before:
-                    end = max(end, (step.not_before[replay], name))
+                    end = max(end, (step.not_before[simulation], name))
             last = max(last, end)
             for child in node.downstream:
                 if unmet.get(child):

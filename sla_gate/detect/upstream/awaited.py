@@ -12,13 +12,13 @@ from sla_gate.detect.upstream.graph import Graph
 from sla_gate.detect.which_runs import failures_that_count
 from sla_gate.model import RunState, RunType, Task
 from sla_gate.model.dependencies import Condition, Edge, EdgeKind, RunWaits, Wait
-from sla_gate.model.mirror import Attempt
+from sla_gate.model.mirror import WAITING_STATES, Attempt
 from sla_gate.model.progress import Need, Reading
 
 READ_AGAIN_AFTER = timedelta(minutes=5)
 RUNS_THAT_DISPROVE = 2
 _WAITS_FOR_A_DAG = re.compile("ExternalTask|TriggerDagRun")
-_NOT_STARTED = (None, "scheduled", "queued")
+_NOT_STARTED = (None, *WAITING_STATES)
 
 
 @dataclass(frozen=True)
@@ -97,17 +97,17 @@ class Waiter:
 
     def behind_failure(self, attempt: Attempt) -> Group:
         """Nothing, unless every task that failed was only waiting."""
-        culprits = failures_that_count(attempt.failed, self.context.rule)
-        if not culprits:  # `dagrun_timeout` skips the tasks that are under way
-            culprits = [t for t in self.context.tasks(attempt) if t.started and t.state == "skipped"]
-        last = max((task.ended or attempt.run.attempt for task in culprits), default=attempt.run.attempt)
+        failed = failures_that_count(attempt.failed, self.context.rule)
+        if not failed:  # `dagrun_timeout` skips the tasks that are under way
+            failed = [t for t in self.context.tasks(attempt) if t.started and t.state == "skipped"]
+        last = max((task.ended or attempt.run.attempt for task in failed), default=attempt.run.attempt)
         read = self._reading(attempt)
-        if not (read and (read.read_at >= last or {t.task_id for t in culprits} <= _task_ids(read))):
+        if not (read and (read.read_at >= last or {t.task_id for t in failed} <= _task_ids(read))):
             read = None
-            if culprits and all(map(self._may_wait_for_a_dag, culprits)):
+            if failed and all(map(self._may_wait_for_a_dag, failed)):
                 self.context.need(Reading.WAITS, attempt.run.run_id, urgent=True)
         parts: list[Awaited] = []
-        for task in {task.task_id: task for task in culprits}.values():
+        for task in {task.task_id: task for task in failed}.values():
             awaited = self._of_task(attempt, task.task_id, read)
             if not awaited and is_sensor(task):
                 awaited = self.declared(attempt, attempt.run.due)
@@ -165,7 +165,7 @@ class Waiter:
 
     def _of_wait(self, attempt: Attempt, wait: Wait, read: RunWaits) -> Awaited:
         upstream = self.context_of(wait.dag_id)
-        created = (one.run.queued or one.run.attempt for one in (upstream.runs if upstream else ()))
+        created = (one.run.created for one in (upstream.runs if upstream else ()))
         if wait.is_known and not wait.run_id and any(at > read.read_at for at in created):
             self.context.need(Reading.WAITS, attempt.run.run_id, urgent=True)  # it may exist by now
         elif wait.is_known:

@@ -9,7 +9,7 @@ from sla_gate.detect.context import RECHECK, DagContext
 from sla_gate.detect.detectors.failed import TEARDOWN
 from sla_gate.detect.upstream.awaited import Awaited, Group, all_of, is_scheduled
 from sla_gate.detect.upstream.chain import Chain, is_at_fault
-from sla_gate.detect.upstream.prospect import Cause, Prospect
+from sla_gate.detect.upstream.estimate import Estimate, RootDelay
 from sla_gate.model import Finding, Key, Kind, RunState
 from sla_gate.model.mirror import Attempt
 from sla_gate.model.progress import Reading
@@ -42,15 +42,15 @@ def blame(context: DagContext, chain: Chain) -> None:
         context.wake(context.now + RECHECK)  # so that what it says of the root stays true
 
 
-def caused(finding: Finding, cause: Cause) -> Finding:
+def caused(finding: Finding, cause: RootDelay) -> Finding:
     key: Key = _KIND_OF[cause.root.trouble], cause.root.dag_id, ""
     root = replace(cause.root, via=tuple(dag_id for dag_id in cause.root.via if dag_id != finding.dag_id))
     return replace(finding, caused_by=key, upstream=root, catching_up_until=cause.overdue_at)
 
 
-def ask(context: DagContext, prospect: Prospect, *, may_wait: bool = True) -> None:
-    """Makes the readings that the prospect lacks this DAG's own needs."""
-    for need, is_urgent in prospect.needs:
+def ask(context: DagContext, estimate: Estimate, *, may_wait: bool = True) -> None:
+    """Makes the readings that the estimate lacks this DAG's own needs."""
+    for need, is_urgent in estimate.needs:
         own = replace(need, dag_id="") if need.dag_id == context.dag_id else need
         context.needs[own] = (is_urgent and may_wait) or context.needs.get(own, False)
 
@@ -81,7 +81,7 @@ def _explained(context: DagContext, chain: Chain, finding: Finding) -> Finding:
     if causes := _causes(context, chain, finding, chain.held_up_by(context, attempt)):
         return caused(finding, causes[0])
     if attempt and context.facts.has_incident and chain.graph.into(context.dag_id):
-        own = chain.prospect(Awaited(context.dag_id, attempt.run.run_id))
+        own = chain.estimate(Awaited(context.dag_id, attempt.run.run_id))
         return replace(finding, catching_up_until=own.overdue_at(context.dag_id))
     return finding
 
@@ -109,15 +109,15 @@ def _attempt_of(context: DagContext, finding: Finding) -> Attempt | None:
     return last if last and finding.is_deadline and last.run.due >= finding.since else None
 
 
-def _causes(context: DagContext, chain: Chain, finding: Finding, awaited: Group) -> list[Cause]:
-    prospect = chain.prospect(awaited)
+def _causes(context: DagContext, chain: Chain, finding: Finding, awaited: Group) -> list[RootDelay]:
+    estimate = chain.estimate(awaited)
     # A missed deadline is sent whatever its cause, so it waits for no reading.
-    ask(context, prospect, may_wait=not finding.is_deadline)
-    causes = (_out_of_cycle(context, cause) for cause in prospect.causes if not cause.is_ahead)
+    ask(context, estimate, may_wait=not finding.is_deadline)
+    causes = (_out_of_cycle(context, cause) for cause in estimate.causes if not cause.is_ahead)
     return [cause for cause in causes if cause.root.dag_id != context.dag_id]
 
 
-def _out_of_cycle(context: DagContext, cause: Cause) -> Cause:
+def _out_of_cycle(context: DagContext, cause: RootDelay) -> RootDelay:
     """A cycle that has stopped has no root. Each DAG names the next, and the oldest incident is sent."""
     root = cause.root
     if root.dag_id == context.dag_id and root.trouble is Trouble.IDLE and root.via:

@@ -11,8 +11,8 @@ from sla_gate.detect.tasks_done import have_succeeded
 from sla_gate.detect.timetable import next_unserved
 from sla_gate.detect.upstream.awaited import Awaited, Group, Waiter, is_scheduled
 from sla_gate.detect.upstream.durations import Span, next_by_rhythm, span_of, work_began
+from sla_gate.detect.upstream.estimate import NEVER, Estimate, RootDelay, combined
 from sla_gate.detect.upstream.graph import Graph
-from sla_gate.detect.upstream.prospect import NEVER, Cause, Prospect, combined
 from sla_gate.detect.which_runs import failures_that_count
 from sla_gate.model import RunState, Task
 from sla_gate.model.mirror import Attempt
@@ -34,14 +34,14 @@ class Chain:
 
     def __init__(self, graph: Graph, context_of: Callable[[str], DagContext | None], now: datetime) -> None:
         self.graph, self.context_of, self._now = graph, context_of, now
-        self._known: dict[Awaited, Prospect] = {}
+        self._known: dict[Awaited, Estimate] = {}
         self._path: list[Awaited] = []
         self._open: set[Awaited] = set()
 
     def waiter(self, context: DagContext) -> Waiter:
         return Waiter(context, self.graph, self.context_of)
 
-    def prospect(self, awaited: Group | Awaited) -> Prospect:
+    def estimate(self, awaited: Group | Awaited) -> Estimate:
         """A very long chain is worked out a stretch at a time, from its far end."""
         suspended: list[Awaited] = []
         while True:
@@ -63,83 +63,83 @@ class Chain:
             attempt = running[0]  # it holds the slot
         return waiter.while_running(attempt) if attempt else waiter.before_start(next_unserved(context))
 
-    def _of(self, awaited: Group | Awaited) -> Prospect:
+    def _of(self, awaited: Group | Awaited) -> Estimate:
         if isinstance(awaited, Group):
             return combined(
                 [self._of(part) for part in awaited.parts], self._now, needs_all=awaited.needs_all
             )
-        prospect = self._of_run(awaited)
-        return replace(prospect, causes=tuple(_seen_through(awaited, cause) for cause in prospect.causes))
+        estimate = self._of_run(awaited)
+        return replace(estimate, causes=tuple(_seen_through(awaited, cause) for cause in estimate.causes))
 
-    def _of_run(self, awaited: Awaited) -> Prospect:
+    def _of_run(self, awaited: Awaited) -> Estimate:
         if known := self._known.get(awaited):
             return known
         if awaited in self._open or (context := self.context_of(awaited.dag_id)) is None:
-            return Prospect(self._now, is_expected=False)
+            return Estimate(self._now, is_expected=False)
         if len(self._path) >= _DEPTH_AT_ONCE:
             raise _TooDeepError([*self._path, awaited])
         self._path.append(awaited)
         self._open.add(awaited)
-        prospect = self._work_out(context, awaited)
+        estimate = self._work_out(context, awaited)
         self._open.remove(self._path.pop())
         needs = (
             (replace(need, dag_id=need.dag_id or context.dag_id), urgent)
             for need, urgent in context.needs.items()
         )
-        self._known[awaited] = prospect.needing(needs)
+        self._known[awaited] = estimate.needing(needs)
         return self._known[awaited]
 
-    def _work_out(self, context: DagContext, awaited: Awaited) -> Prospect:
+    def _work_out(self, context: DagContext, awaited: Awaited) -> Estimate:
         attempt = next((one for one in context.runs if one.run.run_id == awaited.run_id), None)
         if attempt is None:
             return self._not_created(context, awaited)
         run, failed = attempt.run, failures_that_count(attempt.failed, context.rule)
         tasks = _awaited_tasks(context, attempt, awaited, failed)
         if have_succeeded(tasks, run):
-            return Prospect(max(task.ended or run.attempt for task in tasks), is_done=True)
+            return Estimate(max(task.ended or run.attempt for task in tasks), is_done=True)
         if _has_failed(context, attempt, tasks, failed):
             since = run.ended or (failed[0].ended if failed else None) or run.attempt
             return self._ended(context, awaited, attempt, _root(context, Trouble.FAILED, since, failed))
         if tasks and all(task.state == "skipped" for task in tasks):
             since = run.ended or run.attempt
             return self._ended(context, awaited, attempt, _root(context, Trouble.SKIPPED, since, tasks))
-        return Prospect(run.ended, is_done=True) if run.ended else self._under_way(context, awaited, attempt)
+        return Estimate(run.ended, is_done=True) if run.ended else self._under_way(context, awaited, attempt)
 
-    def _ended(self, context: DagContext, awaited: Awaited, attempt: Attempt, root: Upstream) -> Prospect:
+    def _ended(self, context: DagContext, awaited: Awaited, attempt: Attempt, root: Upstream) -> Estimate:
         """The run will not deliver, though a later one may."""
         waiter = self.waiter(context)
         span, finish = span_of(waiter, awaited.task_ids), NEVER
         if not awaited.is_exact:
             later = self._of_run(Awaited(context.dag_id, task_ids=awaited.task_ids))
             finish = later.finish if later.is_expected else NEVER
-        waits = Prospect(self._now)
+        waits = Estimate(self._now)
         if root.trouble is Trouble.FAILED:
             waits = self._of(waiter.behind_failure(attempt)).then(self._now, span)
         causes = [replace(cause, finish=finish) for cause in waits.causes if is_at_fault(cause, self._now)]
-        own = Cause(replace(root, run_id=attempt.run.run_id), finish, span.usual)
-        return Prospect(finish, tuple(causes) or (own,), needs=waits.needs)
+        own = RootDelay(replace(root, run_id=attempt.run.run_id), finish, span.usual)
+        return Estimate(finish, tuple(causes) or (own,), needs=waits.needs)
 
-    def _under_way(self, context: DagContext, awaited: Awaited, attempt: Attempt) -> Prospect:
+    def _under_way(self, context: DagContext, awaited: Awaited, attempt: Attempt) -> Estimate:
         waiter, run = self.waiter(context), attempt.run
         span = span_of(waiter, awaited.task_ids)
         if unavailable := _unavailable(context, span, run.run_id):
             return unavailable
         waits = self._of(self.held_up_by(context, attempt))
-        prospect = waits.then(self._now, span)
+        estimate = waits.then(self._now, span)
         if any(not cause.is_ahead for cause in waits.causes):
-            return prospect
+            return estimate
         began = work_began(waiter, attempt) if run.started else run.queued or run.due
         began = max(began, waits.finish) if waits.is_done else began
-        finish = max(self._now, began + span.quick) if waits.is_done and run.started else prospect.finish
+        finish = max(self._now, began + span.quick) if waits.is_done and run.started else estimate.finish
         earlier = [one.run for one in context.facts.attempts if one.run.ended and context.is_owed(one)]
         last = max(earlier, key=lambda one: one.ended or one.due, default=None)
         trouble = Trouble.RETRYING if last and last.state is RunState.FAILED else Trouble.RUNNING
         root = replace(_root(context, trouble, run.attempt), run_id=run.run_id)
-        own = Cause(root, finish, timedelta(), began + OVERDUE_FACTOR * (span.usual or timedelta()))
-        steady_until = finish if waits.is_done and run.started else min(prospect.steady_until, finish)
-        return Prospect(finish, (own, *prospect.causes), False, steady_until, waits.needs)
+        own = RootDelay(root, finish, timedelta(), began + OVERDUE_FACTOR * (span.usual or timedelta()))
+        steady_until = finish if waits.is_done and run.started else min(estimate.steady_until, finish)
+        return Estimate(finish, (own, *estimate.causes), False, steady_until, waits.needs)
 
-    def _not_created(self, context: DagContext, awaited: Awaited) -> Prospect:
+    def _not_created(self, context: DagContext, awaited: Awaited) -> Estimate:
         waiter, now = self.waiter(context), self._now
         span = span_of(waiter, awaited.task_ids)
         if unavailable := _unavailable(context, span):
@@ -150,20 +150,20 @@ class Chain:
         if due is None and not waiter.is_started_by_a_dag:
             due = next_by_rhythm(context)
         is_expected = bool(due) or (waiter.is_started_by_a_dag and waits.is_expected)
-        prospect = replace(waits.then(max(now, due or now), span), is_expected=is_expected)
+        estimate = replace(waits.then(max(now, due or now), span), is_expected=is_expected)
         if any(not cause.is_ahead for cause in waits.causes):
-            return prospect
+            return estimate
         if due and now >= due + context.rule.start_within:
-            root, prospect = _root(context, Trouble.MISSING, due), replace(prospect, is_expected=False)
+            root, estimate = _root(context, Trouble.MISSING, due), replace(estimate, is_expected=False)
         elif not is_scheduled(context):
             last_due = context.runs[-1].run.due if context.runs else context.watched_since
             root = _root(context, Trouble.IDLE, last_due)
         else:
-            return prospect
-        return replace(prospect, causes=(Cause(root, prospect.finish, span.usual), *prospect.causes))
+            return estimate
+        return replace(estimate, causes=(RootDelay(root, estimate.finish, span.usual), *estimate.causes))
 
 
-def is_at_fault(cause: Cause, now: datetime) -> bool:
+def is_at_fault(cause: RootDelay, now: datetime) -> bool:
     """Whether the root is to blame for a failure downstream. One that runs as usual is not."""
     is_usual = cause.root.trouble is Trouble.RUNNING and now < (cause.overdue_at or now)
     return not (cause.is_ahead or is_usual)
@@ -200,14 +200,14 @@ def _is_among(task: Task, names: Sequence[str]) -> bool:
     )
 
 
-def _unavailable(context: DagContext, span: Span, run_id: str | None = None) -> Prospect | None:
+def _unavailable(context: DagContext, span: Span, run_id: str | None = None) -> Estimate | None:
     mirrored = context.facts.mirrored
     if mirrored.available:
         return None
     is_paused = context.dag.paused and context.dag.active and not context.dag.broken
     since = mirrored.unavailable_since or context.now
     root = replace(_root(context, Trouble.PAUSED if is_paused else Trouble.BROKEN, since), run_id=run_id)
-    return Prospect(NEVER, (Cause(root, NEVER, span.usual),))
+    return Estimate(NEVER, (RootDelay(root, NEVER, span.usual),))
 
 
 def owners_of(context: DagContext) -> tuple[str, ...]:
@@ -219,7 +219,7 @@ def _root(context: DagContext, trouble: Trouble, since: datetime, tasks: Sequenc
     return Upstream(context.dag_id, trouble, since, task_ids=named, owners=owners_of(context))
 
 
-def _seen_through(awaited: Awaited, cause: Cause) -> Cause:
+def _seen_through(awaited: Awaited, cause: RootDelay) -> RootDelay:
     root = cause.root
     via = root.via if root.dag_id == awaited.dag_id else (awaited.dag_id, *root.via)[:MOST_VIA]
     root = replace(root, via=via, likely=root.likely or awaited.likely)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sla_gate.detect.context import RECHECK, DagContext
+from sla_gate.detect.evaluate import CONDITIONS
 from sla_gate.detect.outlook import Standing, outlooks
 from sla_gate.detect.upstream.blame import ask, caused
 from sla_gate.detect.upstream.chain import Chain
+from sla_gate.detect.upstream.estimate import NEVER, RootDelay
 from sla_gate.detect.upstream.limits_ahead import Limit, deadlines_ahead
-from sla_gate.detect.upstream.prospect import NEVER, Cause
 from sla_gate.model import Detail, Fact, Finding, Kind
 from sla_gate.model.progress import Reading
 from sla_gate.model.upstream import Trouble
@@ -51,7 +52,7 @@ class HeldUp(Detail, tag="held_up"):
 
 def forecast(context: DagContext, chain: Chain) -> None:
     rule, evaluation = context.rule, context.evaluation
-    if context.facts.has_incident and Kind.STALE in evaluation.settled and not _has_missed_one(context):
+    if context.facts.has_incident and evaluation.settled >= CONDITIONS and not _has_missed_one(context):
         # It lasts while it is found, unlike the forecast of a run's own tasks.
         evaluation.settled.add(Kind.WILL_BE_LATE)
         evaluation.pending.add((Kind.WILL_BE_LATE, context.dag_id, ""))
@@ -60,27 +61,27 @@ def forecast(context: DagContext, chain: Chain) -> None:
     if not (rule.severity_of(Kind.WILL_BE_LATE) and (rule.depends_on or chain.graph.into(context.dag_id))):
         return
     for limit in deadlines_ahead(context):
-        prospect = chain.prospect(limit.run)
-        if causes := limit.missed_because(prospect):
-            ask(context, prospect)
+        estimate = chain.estimate(limit.run)
+        if causes := limit.missed_because(estimate):
+            ask(context, estimate)
             context.find_absence(caused(_finding(context, limit, causes[0]), causes[0]))
             return
         ask(
             context,
-            replace(prospect, needs=tuple(n for n in prospect.needs if n[0].reading not in _ONLY_IF_LATE)),
+            replace(estimate, needs=tuple(n for n in estimate.needs if n[0].reading not in _ONLY_IF_LATE)),
         )
-        own = next((one for one in prospect.causes if one.root.dag_id == context.dag_id), None)
+        own = next((one for one in estimate.causes if one.root.dag_id == context.dag_id), None)
         if own and own.finish > limit.at and context.facts.has_incident:
             # Its upstream has delivered, but too late. That is no all-clear.
             context.revise(
                 finding := replace(_finding(context, limit, own), catching_up_until=own.overdue_at)
             )
             evaluation.pending.add(finding.key)
-        if prospect.finish <= limit.at:
-            slack = limit.at - prospect.finish
-            context.wake(max(context.now, prospect.steady_until) + max(slack, _SOONEST_RECHECK))
+        if estimate.finish <= limit.at:
+            slack = limit.at - estimate.finish
+            context.wake(max(context.now, estimate.steady_until) + max(slack, _SOONEST_RECHECK))
         else:  # too late already, though nothing upstream is in trouble yet
-            context.wake(max(context.now, prospect.steady_until) + RECHECK)
+            context.wake(max(context.now, estimate.steady_until) + RECHECK)
 
 
 def _has_missed_one(context: DagContext) -> bool:
@@ -90,7 +91,7 @@ def _has_missed_one(context: DagContext) -> bool:
     return bool(context.state.missed) and any(one.standing is Standing.MISSED for one in outlooks(context))
 
 
-def _finding(context: DagContext, limit: Limit, cause: Cause) -> Finding:
+def _finding(context: DagContext, limit: Limit, cause: RootDelay) -> Finding:
     finish = cause.finish.replace(second=0, microsecond=0) if cause.finish < NEVER else None
     return Finding(
         Kind.WILL_BE_LATE,

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.upstream.chain import Chain, owners_of
+from sla_gate.detect.upstream.estimate import RootDelay
 from sla_gate.detect.upstream.limits_ahead import deadlines_ahead, freshness_ahead, next_to_finish
-from sla_gate.detect.upstream.prospect import Cause
 from sla_gate.model import Finding, Kind
 from sla_gate.model.upstream import Impact, Risk, Trouble
 
@@ -43,15 +43,15 @@ def add_impact(context: DagContext, chain: Chain, downstream: Sequence[str], *, 
     context.wake(context.now + REFRESH_EVERY)
 
 
-def _waits(root: DagContext, other: DagContext, chain: Chain) -> Iterator[tuple[str, Cause, Risk | None]]:
+def _waits(root: DagContext, other: DagContext, chain: Chain) -> Iterator[tuple[str, RootDelay, Risk | None]]:
     if not other.facts.mirrored.available:
         return
-    for cause in chain.prospect(next_to_finish(other)).causes:
+    for cause in chain.estimate(next_to_finish(other)).causes:
         if cause.root.dag_id == root.dag_id and cause.root.trouble is not Trouble.IDLE:
             yield other.dag_id, cause, None
     # One for each DAG is enough, and a deadline says more than a limit on freshness.
     for limit in (*deadlines_ahead(other), *freshness_ahead(other)):
-        for cause in limit.missed_because(chain.prospect(limit.run)):
+        for cause in limit.missed_because(chain.estimate(limit.run)):
             if cause.root.dag_id == root.dag_id:
                 team, fix_by = _team(root, other), cause.fix_by(limit.at)
                 at = limit.at.replace(microsecond=0)

@@ -9,7 +9,7 @@ from sla_gate.detect.deadline_runs import occurrence_at
 from sla_gate.detect.limits import clock_start
 from sla_gate.detect.timetable import next_unserved
 from sla_gate.detect.upstream.awaited import Awaited, is_scheduled
-from sla_gate.detect.upstream.prospect import Cause, Prospect
+from sla_gate.detect.upstream.estimate import Estimate, RootDelay
 from sla_gate.model.upstream import Trouble
 
 HORIZON = timedelta(days=1)
@@ -23,11 +23,11 @@ class Limit:
     covers: datetime | None = None
     name: str = "deadline"
 
-    def missed_because(self, prospect: Prospect) -> list[Cause]:
+    def missed_because(self, estimate: Estimate) -> list[RootDelay]:
         """The roots that put it out of reach, the one that delays it most first."""
         causes = (
             cause
-            for cause in prospect.causes
+            for cause in estimate.causes
             if cause.finish > self.at
             and cause.root.dag_id != self.run.dag_id
             and cause.root.trouble is not Trouble.IDLE

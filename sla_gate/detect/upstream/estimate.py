@@ -19,7 +19,9 @@ _WORST_FIRST = {trouble: place for place, trouble in enumerate(Trouble)}
 
 
 @dataclass(frozen=True)
-class Cause:
+class RootDelay:
+    """What one root does to a run that waits for it."""
+
     root: Upstream
     finish: datetime  # the earliest that the waiting run can finish, given this root alone
     lead: timedelta | None  # the usual time from a fix of the root to that finish
@@ -36,17 +38,15 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Prospect:
+class Estimate:
     finish: datetime  # a lower bound, or when it delivered
-    causes: tuple[Cause, ...] = ()  # worst first
+    causes: tuple[RootDelay, ...] = ()  # worst first
     is_done: bool = False
     steady_until: datetime = NEVER  # until then, time alone does not move `finish`
-    needs: tuple[
-        tuple[Need, bool], ...
-    ] = ()  # readings that would make it surer, and whether they are urgent
+    needs: tuple[tuple[Need, bool], ...] = ()  # readings that would make it surer, and if each is urgent
     is_expected: bool = True  # false if it takes a start from outside, at a time that nothing shows
 
-    def then(self, start: datetime, span: Span) -> "Prospect":
+    def then(self, start: datetime, span: Span) -> "Estimate":
         """Of a run that begins its work once this has delivered, and no earlier than `start`."""
         causes = (
             replace(
@@ -64,17 +64,17 @@ class Prospect:
     def overdue_at(self, dag_id: str) -> datetime | None:
         return next((cause.overdue_at for cause in self.causes if cause.root.dag_id == dag_id), None)
 
-    def needing(self, needs: Iterable[tuple[Need, bool]]) -> "Prospect":
+    def needing(self, needs: Iterable[tuple[Need, bool]]) -> "Estimate":
         return replace(self, needs=tuple(islice(dict.fromkeys((*needs, *self.needs)), MOST_NEEDS)))
 
 
-def combined(parts: Sequence[Prospect], now: datetime, *, needs_all: bool) -> Prospect:
+def combined(parts: Sequence[Estimate], now: datetime, *, needs_all: bool) -> Estimate:
     needs = [need for part in parts for need in part.needs]
     if (all if needs_all else any)(part.is_done for part in parts):
         done = [part.finish for part in parts if part.is_done]
-        return Prospect((max if needs_all else min)(done, default=LONG_AGO), is_done=True).needing(needs)
+        return Estimate((max if needs_all else min)(done, default=LONG_AGO), is_done=True).needing(needs)
     finish = (max if needs_all else min)((part.finish for part in parts), default=now)
-    causes: dict[str, Cause] = {}
+    causes: dict[str, RootDelay] = {}
     for cause in sorted((cause for part in parts for cause in part.causes), key=lambda cause: cause.rank):
         first = causes.setdefault(cause.root.dag_id, cause)
         if needs_all and cause.root.trouble is first.root.trouble:  # the longest way from the root counts
@@ -85,7 +85,7 @@ def combined(parts: Sequence[Prospect], now: datetime, *, needs_all: bool) -> Pr
     steady_until = min((part.steady_until for part in parts), default=NEVER)
     is_expected = (all if needs_all else any)(part.is_expected for part in parts)
     worst = tuple(islice(kept, MOST_CAUSES))
-    return Prospect(finish, worst, steady_until=steady_until, is_expected=is_expected).needing(needs)
+    return Estimate(finish, worst, steady_until=steady_until, is_expected=is_expected).needing(needs)
 
 
 def _after(ready: datetime, start: datetime, span: Span) -> datetime:
