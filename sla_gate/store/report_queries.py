@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,11 +14,11 @@ from sla_gate.model.incident_event import EventType
 from sla_gate.store.mirror import runs
 from sla_gate.store.mirror.tables import attempts, deadlines, tasks
 from sla_gate.store.tables import incident_events, incidents
-from sla_gate.store.transaction import Transaction
+from sla_gate.store.transaction import Transaction, of_airflow
 
 _DAY_SECONDS = 86_400
 
-_run = attempts.c
+_run, _deadline = attempts.c, deadlines.c
 # A learnt limit is no promise. A run that did its work misses it only if it also hung.
 _ONLY_SLOW = sa.and_(
     _run.result.is_not(None),
@@ -26,18 +27,44 @@ _ONLY_SLOW = sa.and_(
     _run.clean,
     sa.func.coalesce(_run.seconds, 0) <= HUNG_AFTER.total_seconds(),
 )
-_RESULT = sa.case((_ONLY_SLOW, Result.MET.value), else_=_run.result)
+_result = sa.case((_ONLY_SLOW, Result.MET.value), else_=_run.result)
 _TIMED = sa.and_(
     _run.state == RunState.SUCCESS.value,
     _run.clean.is_not(False),
     _run.seconds.is_not(None),
     _run.run_type != RunType.BACKFILL.value,
 )
+
+
+def _of_one_dag(moment: sa.Column[datetime]) -> sa.ColumnElement[bool]:
+    """For the statements that `_for_dag` runs."""
+    within = (moment >= sa.bindparam("since")) & (moment < sa.bindparam("until"))
+    return of_airflow(moment.table) & (moment.table.c.dag_id == sa.bindparam("dag_id")) & within
+
+
+def _epoch(moment: sa.ColumnElement[datetime]) -> sa.ColumnElement[int]:
+    return sa.cast(sa.extract("epoch", moment), sa.BigInteger)
+
+
+_RUNS, _DEADLINES = _of_one_dag(_run.ended), _of_one_dag(_deadline.deadline)
 _COUNTS = sa.select(
     sa.func.count().label("runs"),
     sa.func.count().filter(_run.state == RunState.FAILED.value).label("failed"),
     sa.func.count().filter(_run.clean.is_(None)).label("unevaluated"),
-    *(sa.func.count().filter(_RESULT.in_([result.value])).label(result.value) for result in Result),
+    *(sa.func.count().filter(_result == result.value).label(result.value) for result in Result),
+).where(_RUNS)
+_DURATIONS = sa.select(_run.seconds).where(_RUNS, _TIMED)
+_MISSES = (
+    sa.select(_run.ended, _run.dag_id, sa.literal("run"), _run.run_id, _run.cause).where(
+        _RUNS, _result == Result.MISSED.value
+    ),
+    sa.select(*_deadline["deadline", "dag_id", "subject", "run_id", "cause"]).where(
+        _DEADLINES, _deadline.result == Result.MISSED.value
+    ),
+)
+_FIRST_CHECK_OF_EACH_DAY = tuple(
+    sa.select(sa.func.min(moment)).where(checks).group_by(_epoch(moment) // _DAY_SECONDS)
+    for moment, checks in ((_run.ended, _RUNS & _run.result.is_not(None)), (_deadline.deadline, _DEADLINES))
 )
 
 
@@ -95,8 +122,7 @@ def dags_with_runs(tx: Transaction) -> Iterator[str]:
 
 def run_results(tx: Transaction, dag_id: str, period: Period) -> Counter[str]:
     """How many "runs" ended, how many "failed" or are "unevaluated", and how many had each result."""
-    row = tx.connection.execute(_COUNTS.where(_runs_of(tx, dag_id, period))).one()
-    return Counter(row._asdict())
+    return Counter(_for_dag(tx, _COUNTS, dag_id, period).one()._asdict())
 
 
 def deadline_results(tx: Transaction, period: Period, only: str | None) -> dict[str, Counter[str]]:
@@ -112,7 +138,7 @@ def deadline_results(tx: Transaction, period: Period, only: str | None) -> dict[
 
 def durations(tx: Transaction, dag_id: str, period: Period) -> list[float]:
     """In seconds, of the green runs that are not known to have left work undone, backfills aside."""
-    return list(tx.connection.scalars(sa.select(_run.seconds).where(_runs_of(tx, dag_id, period), _TIMED)))
+    return list(_for_dag(tx, _DURATIONS, dag_id, period).scalars().all())
 
 
 def slices(tx: Transaction, dag_id: str, period: Period, count: int) -> list[Slice]:
@@ -121,8 +147,8 @@ def slices(tx: Transaction, dag_id: str, period: Period, count: int) -> list[Sli
     first = sa.func.min(_run.ended)
     query = sa.select(
         first, sa.func.avg(_run.seconds), sa.func.max(_run.seconds), sa.func.max(_run.sla_seconds), index
-    ).where(_runs_of(tx, dag_id, period), _TIMED)
-    return [Slice(*row[:4]) for row in tx.connection.execute(query.group_by(index).order_by(first))]
+    ).where(_RUNS, _TIMED)
+    return [Slice(*row[:4]) for row in _for_dag(tx, query.group_by(index).order_by(first), dag_id, period)]
 
 
 def retried_tasks(tx: Transaction, period: Period, only: str | None) -> dict[str, dict[str, int]]:
@@ -137,17 +163,7 @@ def retried_tasks(tx: Transaction, period: Period, only: str | None) -> dict[str
 
 
 def misses(tx: Transaction, dag_id: str, period: Period) -> Iterator[Miss]:
-    missed, deadline = Result.MISSED.value, deadlines.c
-    of_runs = sa.select(_run.ended, _run.dag_id, sa.literal("run"), _run.run_id, _run.cause).where(
-        _runs_of(tx, dag_id, period), _RESULT.in_([missed])
-    )
-    of_deadlines = sa.select(*deadline["deadline", "dag_id", "subject", "run_id", "cause"]).where(
-        tx.ours(deadlines),
-        deadline.dag_id == dag_id,
-        _within(deadline.deadline, period),
-        deadline.result == missed,
-    )
-    return (Miss(*row) for query in (of_runs, of_deadlines) for row in tx.connection.execute(query))
+    return (Miss(*row) for query in _MISSES for row in _for_dag(tx, query, dag_id, period))
 
 
 def oldest_unfinished(tx: Transaction) -> dict[str, datetime]:
@@ -158,14 +174,7 @@ def oldest_unfinished(tx: Transaction) -> dict[str, datetime]:
 
 
 def days_with_checks(tx: Transaction, dag_id: str, period: Period) -> set[date]:
-    at = deadlines.c.deadline
-    of_runs = sa.select(sa.func.min(_run.ended)).where(_runs_of(tx, dag_id, period), _run.result.is_not(None))
-    of_deadlines = sa.select(sa.func.min(at)).where(_of(tx, deadlines, dag_id), _within(at, period))
-    queries = (
-        of_runs.group_by(_epoch(_run.ended) // _DAY_SECONDS),
-        of_deadlines.group_by(_epoch(at) // _DAY_SECONDS),
-    )
-    return {moment.date() for query in queries for moment in tx.connection.scalars(query)}
+    return {at.date() for query in _FIRST_CHECK_OF_EACH_DAY for (at,) in _for_dag(tx, query, dag_id, period)}
 
 
 def incident_times(tx: Transaction, period: Period, only: str | None) -> dict[str, list[IncidentTimes]]:
@@ -186,12 +195,8 @@ def _of(tx: Transaction, table: sa.Table, dag_id: str | None) -> sa.ColumnElemen
     return tx.ours(table) if dag_id is None else tx.ours(table) & (table.c.dag_id == dag_id)
 
 
-def _epoch(moment: sa.ColumnElement[datetime]) -> sa.ColumnElement[int]:
-    return sa.cast(sa.extract("epoch", moment), sa.BigInteger)
-
-
-def _runs_of(tx: Transaction, dag_id: str, period: Period) -> sa.ColumnElement[bool]:
-    return tx.ours(attempts) & (_run.dag_id == dag_id) & _within(_run.ended, period)
+def _for_dag(tx: Transaction, prepared: sa.Executable, dag_id: str, period: Period) -> Any:
+    return tx.run(prepared, dag_id=dag_id, since=period.since, until=period.until)
 
 
 def _within(moment: sa.ColumnElement[datetime], period: Period) -> sa.ColumnElement[bool]:
