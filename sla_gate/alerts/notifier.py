@@ -81,9 +81,9 @@ class Notifier:
             worker.wait(deadline, rests_past=deadline)
 
     def send_directly(self, notice: Notice, within: float = 0) -> None:
-        """Send to the default channels without the store. Retries go on in the background until `close`."""
+        """Send an alert about sla-gate without the store. Retries go on in the background until `close`."""
         deadline = time.monotonic() + within
-        names = self._settings.default_notify or self._settings.channels
+        names = self._settings.system_notify or self._settings.channels
         queues = [
             self._direct[sender.name]
             for sender in self._senders

@@ -9,7 +9,6 @@ from sla_gate.cli.dag_pattern import DagPattern, kind_option
 from sla_gate.cli.shared import Duration, deliver_before_exit, opened_services
 from sla_gate.errors import UsageError
 from sla_gate.model import Dag
-from sla_gate.redaction import shorten
 
 
 @click.command(short_help="Say that you are handling an incident.")
@@ -50,6 +49,7 @@ def resolve(which: str, kind: str | None, reason: str | None) -> None:
     only if it clears and returns, or becomes critical.
     """
     from sla_gate.config.rules.matching import holds
+    from sla_gate.incidents.on_call import resolved_by
     from sla_gate.store import incidents
 
     actor = getpass.getuser()
@@ -63,8 +63,7 @@ def resolve(which: str, kind: str | None, reason: str | None) -> None:
             ]
             if not chosen:
                 raise UsageError(f"No open incident matches {which}. `sla-gate status` lists their ids.")
-            ending = f"resolved by {actor}" + (f" ({shorten(reason, 500)})." if reason else ".")
-            services.incidents.resolve(tx, chosen, ending, actor)
+            services.incidents.resolve(tx, chosen, resolved_by(actor, reason), actor)
         for incident in chosen:
             click.echo(f"Resolved {incident.id}: {incident.summary}")
         deliver_before_exit(services)

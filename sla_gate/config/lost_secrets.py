@@ -26,7 +26,7 @@ def lacks_secret(value: object) -> bool:
 
 def require_a_channel(settings: Settings) -> None:
     """A watch that cannot even send the alert about its lost secrets must not look healthy."""
-    names = settings.airflow.notify or settings.default_notify or settings.channels
+    names = settings.system_notify or settings.channels
     channels = [settings.channels[name] for name in names]
     remote = [channel for channel in channels if not isinstance(channel, LogSettings)]
     if remote and all(map(lacks_secret, remote)):

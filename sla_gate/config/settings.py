@@ -50,6 +50,11 @@ class Settings:
         """Where `up` keeps Dagster's instance, unless DAGSTER_HOME names another."""
         return self.home / "dagster"
 
+    @property
+    def system_notify(self) -> tuple[str, ...]:
+        """The channels for what concerns no DAG: Airflow, and sla-gate itself. Empty means every channel."""
+        return self.airflow.notify or self.default_notify
+
     def maintenance_until(self, at: datetime) -> datetime | None:
         """The end of the maintenance window that `at` is in."""
         return max(filter(None, (window.end_of(at) for window in self.maintenance)), default=None)

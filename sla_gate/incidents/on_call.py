@@ -7,9 +7,11 @@ from sla_gate.humanize import format_duration
 from sla_gate.model import Incident
 from sla_gate.model.incident_event import EventType
 from sla_gate.model.incident_state import IncidentState
+from sla_gate.redaction import shorten
 
 ACKNOWLEDGEMENT_LASTS = timedelta(days=1)
 _DOUBLE_PRESS = timedelta(minutes=1)
+_LONGEST_REASON = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,12 @@ def snooze(state: IncidentState, length: timedelta, actor: str, now: datetime) -
     state.change(snoozed_until=now + length)
     state.log(EventType.SNOOZED, now, f"Snoozed for {span} by {actor}.", actor)
     return Reply(state.incident, True, f"Snoozed {state.id} for {span}.")
+
+
+def resolved_by(actor: str, reason: str | None) -> str:
+    """The ending of an incident that a person resolves."""
+    reason = shorten(reason or "", _LONGEST_REASON)
+    return f"resolved by {actor} ({reason})." if reason else f"resolved by {actor}."
 
 
 def lapse(state: IncidentState, why: str, now: datetime) -> None:

@@ -68,4 +68,4 @@ class Router:
 
     @cached_property
     def _system_rule(self) -> DagRule:
-        return DagRule(notify=self.settings.airflow.notify or self.settings.default_notify)
+        return DagRule(notify=self.settings.system_notify)

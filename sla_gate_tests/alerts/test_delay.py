@@ -72,7 +72,7 @@ def test_one_that_is_over_says_so_and_pages_nobody(scene, once_it_is_back):
     assert "Since then: etl has recovered" in text
 
 
-def test_people_get_one_that_is_over_as_it_was_and_are_told_so_first():
+def test_people_get_one_that_is_over_as_it_was_with_that_news_first():
     late = render(brought_up_to_date(notice(), HOURS, lambda _: notice(event=Event.ENDED).incident))
 
     assert (late.headline.startswith("Already over. As of "), late.tone) == (True, Tone.OVER)

@@ -115,6 +115,17 @@ def test_a_direct_alert_goes_to_the_default_channels_that_take_its_severity(
     assert [len(hook.accepted), pager.pages] == counts
 
 
+def test_a_direct_alert_goes_where_an_outage_of_airflow_would(desk, hook, serve):
+    pager = serve(PagerDuty())
+    desk.configure(default_notify=["team"], team=hook.settings, pager=pager.settings)
+    settings = settings_in(desk.folder)
+    settings = replace(settings, airflow=settings.airflow.model_copy(update={"notify": ("pager",)}))
+    with closing(Notifier(settings, desk.store)) as notifier:
+        notifier.send_directly(notice(), within=20)
+
+    assert (len(hook.accepted), pager.pages) == (0, 1)
+
+
 def test_criticals_go_first(desk, hook):
     desk.notify(notice("slow", severity=Severity.WARNING), notice("over", Event.ENDED), notice("failed"))
 

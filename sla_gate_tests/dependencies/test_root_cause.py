@@ -318,7 +318,7 @@ def test_a_restart_at_every_poll_changes_nothing(chain):
     assert chain.sent == [PAGE, "02:10 finance ingest failed blocked"]
 
 
-def test_a_new_store_folds_what_it_finds(chain):
+def test_a_new_store_inhibits_the_effects_that_it_finds(chain):
     chain.add("report", "asset")
     chain.rules(FRESH)
     chain.scene.now += 2 * HOUR

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from sla_gate.config import parse_duration
 from sla_gate.gate import rerun as reruns
+from sla_gate.incidents.on_call import resolved_by
 from sla_gate.model import Kind
 from sla_gate.model.incident_event import EventType, IncidentEvent
 from sla_gate.redaction import shorten
@@ -18,7 +19,6 @@ from sla_gate.store import Transaction
 from sla_gate.web.chain import draw_chain
 from sla_gate.web.visit import Visit
 
-_LONGEST_REASON = 300
 _NEWS_OF_A_RUN = EventType.RERUN, EventType.JOINED, EventType.UPDATED, EventType.REOPENED, EventType.ENDED
 
 
@@ -54,8 +54,7 @@ async def confirm_resolve(visit: Visit) -> Response:
 
 
 async def resolve(visit: Visit) -> Response:
-    incidents, reason = visit.services.incidents, shorten(visit.form.get("reason", ""), _LONGEST_REASON)
-    ending = f"resolved by {visit.user}" + (f" ({reason})." if reason else ".")
+    incidents, ending = visit.services.incidents, resolved_by(visit.user, visit.form.get("reason"))
 
     def end(tx: Transaction, incident_id: str) -> None:
         if not (incident := incidents.get(tx, incident_id)).ended_at:
