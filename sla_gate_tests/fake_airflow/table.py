@@ -47,7 +47,7 @@ class Table:
         self._by_state = defaultdict(set)
         self._by_update = TimeIndex("updated")
         self._by_date = TimeIndex("latest_date")
-        self.uncommitted = {}  # row -> when its change commits, and its earlier self or None
+        self.uncommitted = {}  # row -> for each change: when it commits, and the row before it or None
 
     def __iter__(self):
         return iter(list(self.in_order))
@@ -59,10 +59,11 @@ class Table:
         return self._by_dag.get(dag_id, {}).get(key)
 
     def save(self, row, now, commit_at=None, **fields):
-        """A change without `commit_at` also commits the row's earlier one, as it would wait for its lock."""
-        _, earlier = self.uncommitted.pop(row, None) or (None, copy(row) if commit_at and row.id else None)
+        """A change without `commit_at` also commits the row's earlier ones: it would wait for their lock."""
         if commit_at:
-            self.uncommitted[row] = commit_at, earlier
+            self.uncommitted.setdefault(row, []).append((commit_at, copy(row) if row.id else None))
+        else:
+            self.uncommitted.pop(row, None)
         if not row.id:
             row.id = next(self._ids)
             self.in_order.append(row)
@@ -90,13 +91,16 @@ class Table:
         self.revision += 1
 
     def commit(self, now):
-        for row in [row for row, (commit_at, _) in self.uncommitted.items() if commit_at <= now]:
-            del self.uncommitted[row]
-            self.revision += 1
+        for row, changes in list(self.uncommitted.items()):
+            while changes and changes[0][0] <= now:
+                del changes[0]
+                self.revision += 1
+            if not changes:
+                del self.uncommitted[row]
 
     def committed(self, row):
         """The row as the API shows it, or None."""
-        return self.uncommitted[row][1] if row in self.uncommitted else row
+        return self.uncommitted[row][0][1] if row in self.uncommitted else row
 
     def candidates(self, dag_id="~", run_id="~", states=(), updated_since=None, dated_since=None):
         """Every row that matches, and perhaps more: only one index is used."""
