@@ -96,20 +96,20 @@ def history_of(plan):
 
 
 def _add_regular_runs(dag):
-    plan, fates, previous_end = dag.plan, dag.plan.all(p.NextRun), dag.deployed
+    plan, next_runs, previous_end = dag.plan, dag.plan.all(p.NextRun), dag.deployed
     is_cron = plan.trigger == "cron"
     for slot in dag.slots[:-1]:
         earliest = max(slot, dag.deployed, previous_end if plan.catchup else slot)
         created = _free_from(dag, earliest)
-        fate = fates.pop(0) if fates and fates[0].start <= created else p.NextRun(0)
-        if fate.delay is None and not plan.catchup:
+        next_run = next_runs.pop(0) if next_runs and next_runs[0].start <= created else p.NextRun(0)
+        if next_run.delay is None and not plan.catchup:
             continue
-        created = _free_from(dag, created + (fate.delay or 0) * MINUTE) + 2 * SECOND
+        created = _free_from(dag, created + (next_run.delay or 0) * MINUTE) + 2 * SECOND
         if not plan.catchup and created >= slot + (plan.every * HOUR if is_cron else 3 * HOUR):
             continue
         run_type = {"cron": "scheduled", "asset": "data", "outside": "manual"}[plan.trigger]
         due, dated = slot if is_cron else created, is_cron or dag.fleet.major == 2
-        life = _life(dag, created, fate) | {"retried": fate.retried and fate.outcome != "empty"}
+        life = _life(dag, created, next_run) | {"retried": next_run.retried and next_run.outcome != "empty"}
         dag.attempts.append(Attempt(f"{run_type}__{slot:%m-%dT%H}", run_type, due, due, dated, slot, **life))
         previous_end = life["ended"]
 

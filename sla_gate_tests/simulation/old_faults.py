@@ -51,7 +51,7 @@ def trusted_stamps():
 
 
 @contextmanager
-def judged_once():
+def evaluated_once():
     """A run that fails while its new DAG still counts as paused is passed over for good."""
     finding, passed_over = failed._finding, set()
 
@@ -67,4 +67,4 @@ def judged_once():
         yield
 
 
-FAULTS = {fault.__name__: fault for fault in (time_budget, trusted_stamps, judged_once)}
+FAULTS = {fault.__name__: fault for fault in (time_budget, trusted_stamps, evaluated_once)}

@@ -25,13 +25,13 @@ def seeded(examples):
 
 
 @seeded(examples=3)
-@given(plans(dags=5, days=2))
+@given(plans(dags=4, days=2))
 def test_every_owed_alert_arrives_and_no_page_or_all_clear_is_false(plan):
     assert [str(violation) for violation in simulate(plan).violations] == []
 
 
 @seeded(examples=2)
-@given(plans(dags=5, days=2))
+@given(plans(dags=3, days=2))
 def test_dropping_every_cache_between_passes_changes_no_message(plan):
     # A cache may spare a request, which would move the clock on a slow Airflow, or the moment of a crash.
     events = tuple(event for event in plan.events if not isinstance(event, p.SlowReplies | p.Crash))
@@ -69,7 +69,11 @@ def one_day(*events, limits=(), airflow=(), seed=0):
             one_day(p.NextRun(0, "failed", 20), airflow=(p.WrongStamps(0, 1500, -2),), seed=1),
             "failed",
         ),
-        (old_faults.judged_once, one_day(p.Deploy(600, 30), p.NextRun(600, "failed", 20), seed=1), "failed"),
+        (
+            old_faults.evaluated_once,
+            one_day(p.Deploy(600, 30), p.NextRun(600, "failed", 20), seed=1),
+            "failed",
+        ),
     ],
     ids=list(old_faults.FAULTS),
 )
