@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import timedelta
 
 from sla_gate.alerts.message import is_over
-from sla_gate.model import Event, Incident, Notice
+from sla_gate.model import Incident, Notice
 
 SHOWN_FROM = timedelta(minutes=1)
 
 
 def brought_up_to_date(notice: Notice, waited: timedelta, find: Callable[[str], Incident | None]) -> Notice:
-    """`find` gives an incident as it is now. The event and severity stay as they were."""
+    """`find` gives an incident as it is now. The event and severity stay, for receivers that pair them."""
     if waited < SHOWN_FROM:
         return notice
     queued = notice.incident
@@ -39,11 +39,3 @@ def brought_up_to_date(notice: Notice, waited: timedelta, find: Callable[[str], 
         effects=tuple(effects),
         effect_count=notice.effect_count - len(notice.effects) + len(effects),
     )
-
-
-def without_a_page(notice: Notice, ending_follows: Callable[[str], bool]) -> Notice:
-    """For a pager or a program, which would wake somebody for a delayed alert that is already over."""
-    latest = notice.superseded_by
-    if not (latest and latest.ended_at and ending_follows(latest.id)):
-        return notice
-    return replace(notice, event=Event.PASSED, incident=latest, superseded_by=None)

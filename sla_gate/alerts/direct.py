@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sla_gate.alerts.channels.base import Delivery, PayloadError, SendError
-from sla_gate.alerts.delay import brought_up_to_date, without_a_page
+from sla_gate.alerts.delay import brought_up_to_date
 from sla_gate.alerts.sender import Sender, Timing
 from sla_gate.alerts.worker import ChannelWorker
 from sla_gate.clock import Clock
@@ -37,8 +37,6 @@ class DirectQueue:
         queued_at, delivery = self._waiting[0]
         latest = {one.incident.id: one.incident for _, each in self._waiting.copy() for one in each.notices}
         notice = brought_up_to_date(delivery.notices[0], self._clock() - queued_at, latest.get)
-        if not self._sender.settings.read_by_people:
-            notice = without_a_page(notice, ending_follows=lambda _: True)  # only a queued ending shows here
         outcome = self._sender.send(replace(delivery, notices=(notice,)))
         if isinstance(outcome, SendError):
             if not self._failures:

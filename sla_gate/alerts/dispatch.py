@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from sla_gate.alerts import channel_state, digests
 from sla_gate.alerts.channels.base import Delivery, PayloadError, SendError, SetupError
-from sla_gate.alerts.delay import brought_up_to_date, without_a_page
+from sla_gate.alerts.delay import brought_up_to_date
 from sla_gate.alerts.digests import Mailing, Sent
 from sla_gate.alerts.sender import Sender, Timing
 from sla_gate.clock import Clock
@@ -85,8 +85,6 @@ class Dispatcher:
         waited = {alert.notice.incident.id: self._clock() - alert.queued_at for alert in alerts}
         find = partial(incidents.by_id, tx)
         notices = tuple(brought_up_to_date(one, waited[one.incident.id], find) for one in mailing.notices)
-        if not self._sender.settings.read_by_people:
-            notices = tuple(without_a_page(one, partial(_ending_follows, tx)) for one in notices)
         return _Claim(lease, mailing, alerts, Delivery(notices, references, reached))
 
     def _renew(self, lease: str) -> None:
@@ -136,11 +134,6 @@ class Dispatcher:
             refused=state.refused or refused,
             error=error.reason,
         )
-
-
-def _ending_follows(tx: Transaction, incident_id: str) -> bool:
-    """Not while a flapping incident's ending is held back: it may reopen with no new message."""
-    return not any(state.notified for state in incidents.starting_with(tx, incident_id))
 
 
 def _after_refusal(state: ChannelState, error: PayloadError) -> ChannelState:

@@ -43,39 +43,20 @@ def test_it_is_worded_for_when_it_is_sent_and_says_how_long_it_waited(scene, onc
     assert "This message waited 3 h to be sent." in text
 
 
-def fail_and_recover(scene, fails, recovers):
-    scene.now = scene.time(fails)
-    scene.fail("etl", fails)
-    scene.poll()
-    scene.now = scene.time(recovers)
-    scene.airflow.add_run("etl", recovers, "running")
-    scene.airflow.set_task("etl", recovers, "load", "success")
-    scene.airflow.update_run("etl", recovers, "success")
-    scene.poll()
-
-
-def test_a_flapping_incident_still_pages_while_its_recovery_is_held_back(scene, once_it_is_back):
-    fail_and_recover(scene, "05:01", "05:05")
-    assert len(once_it_is_back()) == 2
-    fail_and_recover(scene, "05:10", "05:15")
-
-    assert [status for status, _ in once_it_is_back()[2:]] == ["firing"]
-
-
-def test_one_that_is_over_says_so_and_pages_nobody(scene, once_it_is_back):
-    fail_and_recover(scene, "05:01", "06:00")
+def test_one_that_is_over_says_so_and_is_followed_by_its_ending(scene, once_it_is_back):
+    scene.fail("etl", "monday")
+    scene.begin("05:01")
+    scene.now = scene.time("06:00")
+    scene.airflow.add_run("etl", "tuesday", "running")
+    scene.airflow.set_task("etl", "tuesday", "load", "success")
+    scene.airflow.update_run("etl", "tuesday", "success")
+    scene.begin("06:01")
     scene.begin("08:00")
 
     (first, text), (second, _) = once_it_is_back()
-    assert (first, second) == ("resolved", "resolved")
-    assert text.startswith("etl failed in task load. Already over.")
+    assert (first, second) == ("firing", "resolved")
+    assert text.startswith("Already over. As of Wed 13 Jan 05:01 UTC: etl failed in task load")
     assert "Since then: etl has recovered" in text
-
-
-def test_people_get_one_that_is_over_as_it_was_with_that_news_first():
-    late = render(brought_up_to_date(notice(), HOURS, lambda _: notice(event=Event.ENDED).incident))
-
-    assert (late.headline.startswith("Already over. As of "), late.tone) == (True, Tone.OVER)
 
 
 def test_a_late_recovery_is_no_all_clear_for_an_incident_that_has_reopened():
