@@ -276,7 +276,7 @@ class DagOracle:
                 and (one.erased > deadline)
                 for one in sure
             )
-            if not was_met:
+            if not was_met or self.later_run_fell_short(slot, deadline):
                 until, over = self.recovery(slot, deadline)
                 yield Problem(
                     self.dag.name,
@@ -290,6 +290,16 @@ class DagOracle:
             elif any(one.overlaps(deadline - ALLOWANCE, self.seen_by(deadline)) for one in self.api_outages):
                 over = self.seen_by(deadline)  # "may have missed"
                 yield Problem(self.dag.name, "late", deadline, deadline, over, owed=False)
+
+    def later_run_fell_short(self, slot, deadline):
+        """With no schedule, the deadline may be for an owed run that a person started after the usual one."""
+        return not self.is_cron and any(
+            self.is_owed(one)
+            and not one.slot
+            and slot < one.covers < deadline
+            and not (one.worked and one.ended <= deadline)
+            for one in self.attempts
+        )
 
     def stale_times(self):
         """A rerun for older data makes nothing fresh."""
