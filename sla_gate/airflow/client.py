@@ -130,7 +130,6 @@ class Airflow:
         updated_since: datetime | None = None,
         updated_until: datetime | None = None,
         ended_since: datetime | None = None,
-        ended_until: datetime | None = None,
         due_since: datetime | None = None,
         due_until: datetime | None = None,
         logical_date: datetime | None = None,
@@ -141,7 +140,7 @@ class Airflow:
     ) -> Listing[Run]:
         """Newest first: as they were created, or `by_due`. All bounds are inclusive.
 
-        On Airflow 3, a bound on the end can also match runs that have not ended.
+        On Airflow 3, `ended_since` can also match runs that have not ended.
 
         Without `count`, a first page may spare Airflow from counting every match. Its `total` is then only
         a lower bound, and `complete` still holds.
@@ -157,7 +156,6 @@ class Airflow:
             updated_at_gte=updated_since,
             updated_at_lte=updated_until,
             end_date_gte=ended_since,
-            end_date_lte=ended_until,
             **dates,
         )
         if not count and offset == 0 and 0 < (limit or 0) <= PAGE_ROWS and self.session.release >= (3, 2):
@@ -175,9 +173,7 @@ class Airflow:
         states: Sequence[str] = (),
         updated_since: datetime | None = None,
         updated_until: datetime | None = None,
-        started_since: datetime | None = None,
         run_due_since: datetime | None = None,
-        pool: str | None = None,
         offset: int = 0,
         limit: int | None = None,
     ) -> Listing[Task]:
@@ -188,9 +184,7 @@ class Airflow:
             state=list(states),
             updated_at_gte=updated_since,
             updated_at_lte=updated_until,
-            start_date_gte=started_since,
             run_after_gte=run_due_since if release >= (3, 0) else None,  # Airflow 2 has no such filter
-            pool=pool,
         )
         pages = read_tasks(self.session, dag_id, run_id, params, offset, limit)
         return pages.listing(lambda row: parse(TaskRow, row).task(release, self.session.quote))

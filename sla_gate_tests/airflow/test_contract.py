@@ -141,7 +141,7 @@ class Contract:
         for match in (
             {"states": [RunState.QUEUED, RunState.FAILED]},
             {"updated_since": before, "updated_until": after},
-            {"ended_since": failed.ended, "ended_until": failed.ended},
+            {"ended_since": failed.ended},
         ):
             assert failed in airflow.runs(**match).items
         for miss in (
@@ -149,7 +149,6 @@ class Contract:
             {"updated_since": after},
             {"updated_until": before},
             {"ended_since": after},
-            {"ended_until": before},
         ):
             assert failed.run_id not in ids(airflow.runs(**miss))
 
@@ -160,20 +159,13 @@ class Contract:
             return waiting.run_id in ids(airflow.runs("contract_once", **bound))
 
         assert listed(ended_since=utc_now() - MINUTE) == (release >= (3, 0))
-        assert listed(ended_until=utc_now() + MINUTE) == (release >= (3, 0))
         assert listed(ended_since=utc_now() + MINUTE) == (release >= (3, 2))
 
-    def test_tasks_are_filtered_by_state_change_start_and_pool(self, airflow, failed):
+    def test_tasks_are_filtered_by_state_and_change(self, airflow, failed):
         before, after = failed.started - MINUTE, utc_now() + MINUTE
         [load] = airflow.tasks(failed.dag_id, failed.run_id, states=["failed"]).items
-        window = {"updated_since": before, "updated_until": after, "started_since": load.started}
-        assert load in airflow.tasks(**window, pool="default_pool").items
-        for miss in (
-            {"updated_since": after},
-            {"updated_until": before},
-            {"started_since": after},
-            {"pool": "x"},
-        ):
+        assert load in airflow.tasks(updated_since=before, updated_until=after).items
+        for miss in ({"updated_since": after}, {"updated_until": before}):
             assert load not in airflow.tasks(**miss).items
 
     def test_runs_come_newest_first_from_any_offset(self, airflow):
