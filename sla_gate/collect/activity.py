@@ -35,6 +35,7 @@ class Activity:
         self._stored: dict[str, tuple[int, Hashable]] = {}
         self._arrivals = 0  # new runs a poll, lately
         self.running_runs = self._active_tasks = 1  # until they have been listed
+        self._has_missed_a_run = False  # a task has ended whose run began after the last poll of the runs
         self._failed: set[tuple[str, str, datetime | None]] = set()
 
     @property
@@ -43,8 +44,12 @@ class Activity:
             return Load.BUSY
         return Load.LIGHT if self.running_runs and self._active_tasks else Load.IDLE
 
-    def has_new_failures(self) -> bool:
-        """Whether a full poll is worth making early. It stores nothing, so what it misses is only delayed."""
+    def calls_for_a_full_poll(self) -> bool:
+        """Whether one is worth making early."""
+        return self._has_missed_a_run or (self.load is Load.BUSY and self._has_new_failures())
+
+    def _has_new_failures(self) -> bool:
+        """It stores nothing, so what it misses is only delayed."""
         now = self._airflow.now()
         failed = self._airflow.runs(
             states=(RunState.FAILED,),
@@ -84,7 +89,7 @@ class Activity:
                     self._writer.put_runs(tx, listing, now)
                 self._find_lost(tx, running, queued, newest, now)
             self._remember("runs", (newest.items, newest.unreadable, running, queued))
-        progress.runs_at = now
+        progress.runs_at, self._has_missed_a_run = now, False
 
     def poll_tasks(self) -> None:
         """The queued and running tasks. One that has left the list may have failed."""
@@ -111,6 +116,7 @@ class Activity:
                 for key, of_run in tasks.by_run(left).items()
             }
             runs.mark_unread(tx, since)
+            self._has_missed_a_run |= len(runs.last_attempts(tx, since)) < len(since)
         self._remember("tasks", listing)
 
     def _is_news(self, name: str, reading: Hashable) -> bool:

@@ -77,16 +77,18 @@ class Collector:
         """The frequent poll, and what must follow at once from it. False if Airflow did not answer."""
         airflow, progress, activity = self._airflow, self._writer.progress, self._activity
         self.on_demand.begin_pass()
-        spent = airflow.usage.seconds
+        spent, running_tasks = airflow.usage.seconds, _Job("running tasks", self._running_tasks)
+        if not full and activity.load is not Load.BUSY:
+            self._run(running_tasks)
         try:
-            if full := full or (activity.load is Load.BUSY and activity.has_new_failures()):
+            if full := full or activity.calls_for_a_full_poll():
                 activity.poll_runs(sweeping=sweeping)
         except AirflowError as error:
             health.note_error(progress, error, airflow.now())
             return False
         health.note_answer(progress, airflow.now())
-        if full or activity.load is not Load.BUSY:
-            self._run(_Job("running tasks", self._running_tasks))
+        if full:
+            self._run(running_tasks)
         if sweeping:
             progress.waiting_at = progress.health_at = None
             inventory.begin(progress, airflow.now())

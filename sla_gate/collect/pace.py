@@ -10,7 +10,6 @@ from enum import Enum, auto
 from statistics import median_low
 
 SHARE = 0.045
-LEAST_SHARE = 0.03  # that the polls keep, whatever the other jobs take
 LONGEST_PAUSE = 5.0
 LONGEST_BUSY_PAUSE = 20.0  # between two full polls, with quick ones in between
 SHORTEST_QUICK_PAUSE = 0.1
@@ -26,6 +25,10 @@ class Load(Enum):
     IDLE = auto()  # no task is running, so there are no quick polls
     LIGHT = auto()  # the running tasks: a failure shows there first
     BUSY = auto()  # the runs that have just failed: the lists of what is going are long
+
+
+# What the polls keep, whatever the other jobs take. It is most where it makes alerts sooner.
+LEAST_SHARE = {Load.IDLE: 0.03, Load.LIGHT: 0.04, Load.BUSY: 0.03}
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Pace:
         self.other_share = min(faded + other / OTHER_WORK_FADES_IN, SHARE)
 
     def pauses(self, major: int, load: Load) -> Pauses:
-        share, shortest = max(SHARE - self.other_share, LEAST_SHARE), SHORTEST_PAUSE[major]
+        share, shortest = max(SHARE - self.other_share, LEAST_SHARE[load]), SHORTEST_PAUSE[major]
         # Bounded, or a few stalled quick polls would be the last ones ever made.
         quick_cost = min(median_low(self._quick or [0]), self.full_cost / REQUESTS_OF_A_FULL_POLL)
         if load is Load.LIGHT:

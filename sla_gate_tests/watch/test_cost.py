@@ -41,6 +41,21 @@ def test_while_tasks_run_most_polls_are_one_request(scene):
     assert [requests_of_a_pass(scene, SECOND / 4) for _ in range(4)] == [1, 1, 1, 4]
 
 
+def test_a_run_that_starts_and_fails_between_two_full_polls_is_sent_at_once(scene):
+    fleet(scene, 3, 1)
+    scene.airflow.set_task("dag0", "going", "load", "running")
+    requests_of_a_pass(scene)
+    scene.airflow.add_run("dag1", "brief", "running")
+    scene.airflow.set_task("dag1", "brief", "load", "running")
+    requests_of_a_pass(scene, SECOND / 4)
+
+    scene.airflow.set_task("dag1", "brief", "load", "failed")
+    scene.airflow.update_run("dag1", "brief", "failed")
+    requests_of_a_pass(scene, SECOND / 4)
+
+    assert [message.notice.incident.dag_id for message in scene.alerts] == ["dag1"]
+
+
 def test_a_hundred_finished_runs_cost_no_request_each(scene):
     fleet(scene, 120, 20)
     for index in range(100):
