@@ -28,12 +28,12 @@ class SettingsSource:
         environ = self._environment.read()
         main = expected_rule_file(self._path, environ)
         last_good = self._last_good.setdefault(main, LastGood(home_folder(environ), main))
-        versions = Versions(last_good.read())
+        versions = Versions(last_good.read(environ))
         versions.stamps |= {main: stamp(main), DOTENV: self._stamps[DOTENV]}
         self._stamps = versions.stamps
         if not versions.good and rule_file(self._path, environ) is None:
             return build_settings(assemble(None, environ, versions), environ)
         assembly, problems = assemble_with_fallback(main, environ, versions)
         settings = build_settings(assembly, environ, tuple(map(last_good.with_lost_secrets, problems)))
-        last_good.write(assembly, versions.stamps, [problem.file for problem in problems])
+        last_good.write(assembly, [problem.file for problem in problems])
         return settings

@@ -157,7 +157,8 @@ def test_doctor_tries_the_key_that_listens_and_posts_nothing(run, served, servic
 
 
 def test_without_a_typed_secret_commands_work_and_alerts_wait_for_the_file(run, served, monkeypatch):
-    monkeypatch.delenv("SLACK_WEBHOOK_URL")
+    for name in ("SLACK_WEBHOOK_URL", "AIRFLOW_PASSWORD"):  # or the secrets are found there
+        monkeypatch.delenv(name)
     login = f"url: '{served.url}', username: {served.airflow.username}, password: {served.airflow.password}"
     chat = f"channels: {{chat: {{type: slack, webhook_url: '{served.inbox.webhook_url}'}}}}\n"
     good = f"airflow: {{{login}}}\n{chat}dags: [{{match: '*'}}]"

@@ -1,4 +1,3 @@
-import json
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -51,19 +50,33 @@ def good(request):
     return source().load()
 
 
-def test_neither_a_secret_nor_anything_made_from_one_is_written(good):
-    before = json.loads(on_disk())
-    FILE.write_text(FILE.read_bytes().decode().replace("s3cret-bot", "another"), newline="")
-    source().load()
-
-    assert ("etl" in on_disk(), "s3cret" in on_disk()) == (True, False)
-    (copy,), (again,) = before.values(), json.loads(on_disk()).values()
-    assert copy | {"stamp": None} == again | {"stamp": None}
-
-
-@pytest.mark.parametrize("broken", ["", RULES + "  slaa: 1h\n"], ids=["empty", "mistyped"])
-def test_after_a_restart_on_a_broken_file_its_secrets_are_reported_lost(good, broken):
+@pytest.mark.parametrize(
+    "broken",
+    [
+        RULES + "  slaa: 1h\n",
+        "\t" + RULES.replace("\n  ", "\n\t"),
+        RULES.replace("password:", "pasword"),
+        RULES.replace("s3cret-bot,", '"s3cret-bot,'),
+        "<<<<<<< HEAD\n" + RULES + "=======\n",
+    ],
+    ids=range(5),
+)
+def test_secrets_are_never_written_and_are_found_again_in_a_broken_file(good, broken):
     FILE.write_text(broken)
+    settings = source().load()
+
+    assert [problem.lacks_secrets for problem in settings.problems] == [False]
+    assert replace(settings, problems=()) == good
+    assert ("etl" in on_disk(), "s3cret" in on_disk()) == (True, False)
+
+
+def test_a_secret_that_was_moved_to_the_environment_is_found_there(good):
+    FILE.write_text(RULES.replace("s3cret-board", "{env: BORD}"))
+    assert source(BOARD="s3cret-board").load().board == good.board
+
+
+def test_secrets_that_are_gone_are_reported_and_found_when_they_return(good):
+    FILE.write_text("")
     running = source()
     settings = running.load()
 
@@ -73,8 +86,8 @@ def test_after_a_restart_on_a_broken_file_its_secrets_are_reported_lost(good, br
     assert (settings.heartbeat_url, settings.board.has_login) == (None, True)
     assert settings.board.token != source().load().board.token
 
-    FILE.write_text(RULES)
-    assert running.load() == good
+    FILE.write_text(RULES + "  slaa: 1h\n")
+    assert replace(running.load(), problems=()) == replace(source().load(), problems=()) == good
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,10 @@ def test_the_sensor_lists_open_incidents_in_a_check_when_they_change(served, ins
     assert not tick(defs, instance, first.cursor).asset_events
 
 
-def test_a_tick_fails_while_it_could_alert_nobody_and_then_sends_what_it_missed(served, instance):
+def test_a_tick_fails_while_it_could_alert_nobody_and_then_sends_what_it_missed(
+    served, instance, monkeypatch
+):
+    monkeypatch.delenv("SLACK_WEBHOOK_URL")  # or the secret is found there
     chat = f"{{type: slack, webhook_url: '{served.inbox.webhook_url}'}}"
     served.rules(good := f"channels: {{chat: {chat}}}\ndags: [{{match: '*'}}]")
     tick(build_definitions(), instance)
