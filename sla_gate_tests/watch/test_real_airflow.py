@@ -86,6 +86,7 @@ def test_each_kind_of_trouble_is_reported_with_its_reason_and_ends_when_fixed(ai
         "/pools/warehouse",
         **{"name" if airflow.major == 2 else "pool": "warehouse"},
         slots=1,
+        description="",  # Airflow 3.0 insists on it
         include_deferred=False,
     )
     await_alert("watch_pooled is no longer stuck")
