@@ -83,7 +83,7 @@ def _serve() -> None:
 
     Thread(target=loop.run, args=(host, count_and_sleep), daemon=True).start()
     for _ in sys.stdin:
-        usage, caught_up = airflow.usage, bool(last and not last.behind and not last.outage)
+        usage, caught_up = airflow.usage, bool(last and not last.behind and not last.blind)
         used = usage.requests, usage.seconds, time.process_time(), peak_mb()
         with source.shared().store.read() as tx:
             with_edges = tx.connection.execute(_WITH_EDGES).scalar_one()

@@ -95,8 +95,8 @@ def _learn_history(env: dict[str, str]) -> None:
             watcher, before = Watcher(services, services.settings.rules), services.airflow.usage.requests
             while (last := watcher.run_pass()).behind:
                 pass
-            if last.outage:
-                raise RuntimeError(last.outage)
+            if last.blind:
+                raise RuntimeError(last.blind)
             requests = services.airflow.usage.requests - before
 
 

@@ -38,11 +38,11 @@ def dead_scheduler(samples: int) -> list[Series]:
         on_the_minute = dict.fromkeys(by_clock, float(minute))
         _start_late_runs(stage, deadlines | on_the_minute, pause=0)
         sleep_until(minute + PATIENCE_SECONDS)
-        told = stage.sink.arrivals[OURS, "airflow_down", None]
-        assert told < minute
-        untold = [at for dag, at in deadlines.items() if (OURS, "late", dag) not in stage.sink.arrivals]
-        print(f"The outage was reported {told - died:.2f} s after the scheduler died.", end=" ")
-        print(f"Limits without an alert passed at {[round(at - died, 2) for at in untold]} s.\n")
+        reported_at = stage.sink.arrivals[OURS, "airflow_down", None]
+        assert reported_at < minute
+        unreported = [at for dag, at in deadlines.items() if (OURS, "late", dag) not in stage.sink.arrivals]
+        print(f"The outage was reported {reported_at - died:.2f} s after the scheduler died.", end=" ")
+        print(f"Limits without an alert passed at {[round(at - died, 2) for at in unreported]} s.\n")
         return [
             *_late_alerts(stage, "Deadline passes, scheduler dead", deadlines),
             *_late_alerts(stage, "Clock deadline of many DAGs, outage already reported", on_the_minute),

@@ -48,6 +48,6 @@ def scan(no_alerts: bool, as_json: bool) -> int:
                 done = scanning.scan(temporary)
                 found = read_status(temporary.settings, temporary.store, temporary.clock())
             found = replace(found, backlog=replace(found.backlog, waiting=0))  # they went with that store
-    doubt = done.outage or ("Not all of Airflow could be read in time. Scan again." if done.behind else None)
+    doubt = done.blind or ("Not all of Airflow could be read in time. Scan again." if done.behind else None)
     print_status(replace(found, doubt=doubt), services.settings, as_json=as_json)
     return CANNOT_TELL if doubt else found.worst

@@ -53,7 +53,7 @@ def on_a_temporary_store(services: Services) -> Iterator[Services]:
 
 def _until_done(watcher: Watcher, out_of_time: Callable[[], bool]) -> Pass:
     done = watcher.run_pass(sweeping=True, stop=out_of_time)
-    while done.behind and not done.outage and not out_of_time():
+    while done.behind and not done.blind and not out_of_time():
         done = watcher.run_pass(stop=out_of_time)
     watcher.finish()
     return done

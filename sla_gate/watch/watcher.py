@@ -36,7 +36,7 @@ PAUSE_IN_AN_OUTAGE = timedelta(seconds=5)
 class Pass:
     at: datetime  # on Airflow's clock
     committed: bool  # false if another watcher's pass came first
-    outage: str | None = None  # why Airflow could not be read
+    blind: str | None = None  # why Airflow could not be read
     behind: bool = False  # there is more to do at once
     pause: float = 0  # the seconds to wait before the next pass
     limit_in: float | None = None  # the seconds until the next known deadline or limit

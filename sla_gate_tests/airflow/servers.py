@@ -85,7 +85,7 @@ class FakeServer(Server):
     def broken_file(self):
         self.airflow.break_dag("contract_cron", "ModuleNotFoundError: No module named 'gone'")
         yield
-        self.airflow.repair_dag("contract_cron")
+        self.airflow.mend_dag("contract_cron")
 
     def pause(self, dag_id):
         self.airflow.update_dag(dag_id, paused=True)

@@ -83,7 +83,7 @@ class World:
         self._update_file(file, active=False, broken=True)
 
     @locked
-    def repair_dag(self, dag_id):
+    def mend_dag(self, dag_id):
         file = self.dags[dag_id].file
         self.import_errors.pop(file, None)
         self._update_file(file, active=True, broken=False)

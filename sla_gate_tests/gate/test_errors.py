@@ -40,7 +40,7 @@ def test_a_conf_that_airflow_refuses_is_the_error_of_who_typed_it(scene, conf, a
     ("spoil", "fix"),
     [
         (lambda a: a.update_dag("etl", paused=True), lambda a: a.update_dag("etl", paused=False)),
-        (lambda a: a.break_dag("etl"), lambda a: a.repair_dag("etl")),
+        (lambda a: a.break_dag("etl"), lambda a: a.mend_dag("etl")),
         (lambda a: a.set_health("scheduler", False), lambda a: a.set_health("scheduler", True)),
         (lambda a: setattr(a, "down", True), lambda a: setattr(a, "down", False)),
         (lambda a: a.passwords.clear(), lambda a: a.passwords.update({a.username: a.password})),

@@ -127,7 +127,7 @@ class Driver:
             if done is None:  # it was killed, or waits for the lease of one that was
                 heappush(self._polls, scene.now + 20 * SECOND)
                 break
-            if done.limit_in is not None and not done.outage:
+            if done.limit_in is not None and not done.blind:
                 self._limit_at = scene.now + done.limit_in * SECOND
             if not done.behind:
                 break

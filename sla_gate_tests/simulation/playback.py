@@ -124,7 +124,7 @@ class Playback:
     def _parse(self, dag):
         now = self._scene.now
         current = {type(period) for period in dag.unavailable if period.holds(now)}
-        (self._airflow.break_dag if p.ImportFailure in current else self._airflow.repair_dag)(dag.name)
+        (self._airflow.break_dag if p.ImportFailure in current else self._airflow.mend_dag)(dag.name)
         paused = not current.isdisjoint((p.Pause, p.Deploy))
         self._airflow.update_dag(
             dag.name, paused=paused, next_due=dag.next_due(now), tags=dag.plan.tags_at(now)

@@ -210,7 +210,7 @@ def test_an_import_error_is_reported_once_with_its_file_and_error(either):  # ap
     either.airflow.break_dag("tax_rates", "ModuleNotFoundError: No module named 'vat'")
     either.poll()
     either.at("16:50")
-    either.airflow.repair_dag("tax_rates")
+    either.airflow.mend_dag("tax_rates")
     either.until("16:55")
 
     assert either.story == ["16:22 dag_unavailable opened", "16:51 dag_unavailable ended"]

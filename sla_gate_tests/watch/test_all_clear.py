@@ -95,7 +95,7 @@ def test_a_missed_run_stays_missed_when_its_dag_breaks(scene):
     missing_its_run(scene)
     scene.airflow.break_dag("etl")
     scene.until("05:40")
-    scene.airflow.repair_dag("etl")
+    scene.airflow.mend_dag("etl")
     scene.until("05:45")
     assert [m.event for m in scene.messages if m.kind == "missed"] == ["opened"]
 

@@ -82,7 +82,7 @@ def test_every_bad_run_is_reported_or_counted_exactly_once(scene, seed):
     for _ in range(60):
         history.step()
         scene.airflow.down = chance.random() < 0.25
-        if chance.random() < 0.8 and not scene.poll().outage:
+        if chance.random() < 0.8 and not scene.poll().blind:
             history.maybe_clear()
     scene.airflow.down = False
     scene.until(scene.now + timedelta(minutes=45), every=timedelta(minutes=5))
@@ -99,7 +99,7 @@ def test_no_incident_ends_while_airflow_cannot_be_read(scene, seed):
         before = {incident.id for incident in scene.incidents if incident.dag_id}
         if chance.random() < 0.3:
             scene.airflow.fail_next(3, 500, matching="dagRuns")
-        if scene.poll().outage:
+        if scene.poll().blind:
             failed_polls += 1
             assert before <= {incident.id for incident in scene.incidents}
 
