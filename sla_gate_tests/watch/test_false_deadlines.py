@@ -113,3 +113,19 @@ def test_a_new_dag_that_is_broken_when_first_seen_has_not_missed_yesterdays_dead
     either.until("06:01", every=10 * MINUTE)
 
     assert [message.time for message in either.messages if message.kind == "late"] == ["06:00"]
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_dag_that_was_deployed_while_the_watch_was_stopped_is_watched_from_its_first_run(scene, is_broken):
+    scene.rules("dags: [{match: '*', deadline: '06:00'}]")
+    scene.begin("03:00")
+    scene.now = scene.time("04:00")
+    scene.fail("etl", "first")
+    scene.now += DAY
+    run(scene, "second", scene.now)
+    if is_broken:
+        scene.airflow.break_dag("etl")
+    scene.begin("07:00")
+    scene.until("07:01")
+
+    assert {"failed", "late"} <= {message.kind for message in scene.messages}

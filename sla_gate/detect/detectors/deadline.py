@@ -92,10 +92,7 @@ def _catch_up(
 ) -> tuple[datetime, Result | None]:
     """Evaluates each occurrence that has come. Returns the last that is settled, and the latest result."""
     calendar, result = deadline.calendar, None
-    # A new deadline begins with its latest occurrence, unless the DAG did not exist or was retired then.
-    begin = calendar.at_or_before(context.now) - _SECOND
-    floor = context.watched_since if context.state.rewatched else context.facts.mirrored.known_since
-    last = calendar.at_or_before(evaluated or max(begin, floor or begin))
+    last = calendar.at_or_before(evaluated or _begins_after(context, deadline))
     if deadline.subject in context.state.missed and last == evaluated:
         result = _evaluate_again(context, deadline, last)
     while context.reached(at := calendar.after(last)):
@@ -107,6 +104,17 @@ def _catch_up(
             break
         last = at
     return last, result
+
+
+def _begins_after(context: DagContext, deadline: Deadline) -> datetime:
+    """A new deadline begins with its latest occurrence, and that of a new DAG when the DAG came to exist."""
+    latest, known_since = deadline.calendar.at_or_before(context.now), context.facts.mirrored.known_since
+    if context.state.rewatched:
+        return max(latest - _SECOND, context.watched_since)
+    if known_since is None or known_since < latest:
+        return latest - _SECOND
+    # Its first run shows if it was deployed earlier, while the watch was stopped.
+    return min(known_since, max(context.first_queued, context.watched_since))
 
 
 def _evaluate_again(context: DagContext, deadline: Deadline, at: datetime) -> Result:

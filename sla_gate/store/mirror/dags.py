@@ -52,9 +52,11 @@ def put(
         before = _parse(row) if row else MirroredDag(dag)
         mirrored = before
         is_new = not (row and row.listed_at)
-        # A DAG can be deployed and break between two inventories.
-        if absent_until and not before.ever_active and (dag.active or (dag.broken and is_new)):
+        if absent_until and dag.active and not before.ever_active:
             mirrored = replace(mirrored, known_since=now, absent_until=absent_until)
+        elif absent_until and dag.broken and is_new:
+            # It was deployed and broke between two inventories, so none of them shows when it was absent.
+            mirrored = replace(mirrored, known_since=now)
         mirrored = mirrored.listed(dag, now)
         is_news |= is_new or replace(before.dag, next_due=dag.next_due) != dag
         if is_new or mirrored != before:
