@@ -59,6 +59,7 @@ def measure(
 ) -> Load:
     """All cases wait for each other's first load, which would slow their replies."""
     with ExitStack() as stack:
+        stack.callback(start.abort)  # if this case fails, the others must not wait for it
         airflow, database = stack.enter_context(api_server(postgres, version, source))
 
         def simulate_the_scheduler() -> None:

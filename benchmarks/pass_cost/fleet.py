@@ -13,17 +13,18 @@ from sla_gate.demo.airflow_server import AirflowServer
 RUNS_PER_DAG = 10
 UNFINISHED_RUNS = 20
 RUN_TIME = timedelta(minutes=5)
+PARSE_SECONDS = 900
 
 # The one file is slow to parse, and parsing it again would disturb whichever pass it met.
 _PARSE_ONCE = {
-    "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300",
-    "AIRFLOW__CORE__DAG_FILE_PROCESSOR_TIMEOUT": "300",
+    "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": str(PARSE_SECONDS),
+    "AIRFLOW__CORE__DAG_FILE_PROCESSOR_TIMEOUT": str(PARSE_SECONDS),
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "1",
     "AIRFLOW__SCHEDULER__SCHEDULER_HEALTH_CHECK_THRESHOLD": "30",
     "AIRFLOW__SCHEDULER__PARSING_CLEANUP_INTERVAL": "86400",
     "AIRFLOW__SCHEDULER__DAG_DIR_LIST_INTERVAL": "86400",
     "AIRFLOW__SCHEDULER__MIN_FILE_PROCESS_INTERVAL": "86400",
-    "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
+    "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": str(PARSE_SECONDS),
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "86400",
     "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "86400",
 }
@@ -74,12 +75,10 @@ class Fleet:
 def running_fleet(version: str, home: Path, dags: int) -> Iterator[Fleet]:
     patient = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home / 'airflow.db'}?timeout=300"}
     env = _PARSE_ONCE | patient | {"BENCHMARK_DAGS": str(dags)}
-    with (
-        AirflowServer(version, home, dags=[Path(__file__).parent / "dags" / "fleet.py"], env=env) as airflow,
-        closing(sqlite3.connect(airflow.database, timeout=300)) as database,
-    ):
+    airflow = AirflowServer(version, home, dags=[Path(__file__).parent / "dags" / "fleet.py"], env=env)
+    with airflow.launched(), closing(sqlite3.connect(airflow.database, timeout=300)) as database:
         fleet = Fleet(airflow, database)
-        airflow.processes.wait_until("scheduler", lambda: len(fleet.dag_ids()) == dags)
+        airflow.processes.wait_until("scheduler", lambda: len(fleet.dag_ids()) == dags, within=PARSE_SECONDS)
         for hours in range(RUNS_PER_DAG, 0, -1):
             fleet.add_runs(fleet.dag_ids(), utc_now() - timedelta(hours=hours))
         fleet.add_runs(fleet.dag_ids()[-UNFINISHED_RUNS:], None)

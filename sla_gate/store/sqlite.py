@@ -42,7 +42,7 @@ def create_engine(url: sa.URL, file: Path, wait_seconds: float) -> sa.Engine:
 class _Connection(sqlite3.Connection):
     def __init__(self, file: Path, wait_seconds: float) -> None:
         self._file = file
-        self._identity = _identity(file)
+        self._identity, self._is_new = _identity(file), True
         self._log = Path(f"{file.resolve()}-wal")
         self._wait_seconds = wait_seconds
         # `rw` keeps SQLite from creating a missing file, which everyone could read.
@@ -58,7 +58,9 @@ class _Connection(sqlite3.Connection):
 
     def refresh(self, *_: Any) -> None:
         """SQLite itself would go on using a deleted file, and the cached pages of an overwritten one."""
-        if _identity(self._file) != self._identity:
+        # A new one is up to date. The pool tries only twice, and another process may be growing the file.
+        is_new, self._is_new = self._is_new, False
+        if not is_new and _identity(self._file) != self._identity:
             raise sa.exc.DisconnectionError  # the pool connects anew
         self.execute("PRAGMA shrink_memory")
 
