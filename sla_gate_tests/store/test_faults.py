@@ -3,13 +3,14 @@
 import shutil
 import stat
 from contextlib import suppress
+from itertools import count
 
 import pytest
 import sqlalchemy as sa
 
 from sla_gate.clock import utc_now
 from sla_gate.errors import UsageError
-from sla_gate.store import StoreError, cursor, incidents, tables
+from sla_gate.store import StoreError, cursor, incidents, sqlite, tables
 from sla_gate_tests.store.shared import NOW, note, notes
 
 
@@ -166,3 +167,12 @@ def test_an_unusable_url_is_refused_without_being_repeated(open_store, address):
         open_store(address)
 
     assert "secret" not in str(caught.value)
+
+
+def test_a_file_that_another_process_keeps_growing_can_be_read(open_store, monkeypatch):
+    store, sizes = open_store(), count()
+    monkeypatch.setattr(sqlite, "_identity", lambda _: (0, 0, next(sizes)))
+
+    for _ in range(3):
+        with store.read() as tx:
+            assert incidents.open_incidents(tx) == []
