@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from sla_gate_tests.failures.replay import Replay
 from sla_gate_tests.scene import Scene
 from sla_gate_tests.served import Served
 
@@ -27,6 +28,13 @@ def either(request, tmp_path):
     """A scene on each Airflow version."""
     with Scene(tmp_path, major=request.param) as scene:
         yield scene
+
+
+@pytest.fixture(params=["2.11.2", "3.3.2"])
+def replay(request):
+    """One failed task on each Airflow version, whose log the test chooses."""
+    with Replay(request.param) as replay:
+        yield replay
 
 
 @pytest.fixture

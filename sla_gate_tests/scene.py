@@ -95,6 +95,14 @@ class Scene:
         """Today at "HH:MM" or "HH:MM:SS", UTC."""
         return datetime.fromisoformat(f"{self.now:%Y-%m-%d}T{clock}+00:00")
 
+    def sleep(self, seconds):
+        """Moves the clock, in place of `time.sleep`."""
+        self.now += timedelta(seconds=seconds)
+
+    def slow_down(self, seconds):
+        """From now on, each reply of Airflow takes this long on the scene's clock."""
+        self.airflow.sleep, self.airflow.reply_seconds = self.sleep, seconds
+
     def begin(self, clock):
         """Jump to a time and make a pass there."""
         self.now = self.time(clock)
@@ -132,7 +140,7 @@ class Scene:
         """A gate whose sleeps move the clock, and call `meanwhile` to let Airflow make progress."""
 
         def sleep(seconds):
-            self.now += timedelta(seconds=seconds)
+            self.sleep(seconds)
             if meanwhile:
                 meanwhile()
 

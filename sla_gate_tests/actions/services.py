@@ -9,8 +9,8 @@ from uuid import uuid4
 from websockets import ConnectionClosed
 from websockets.sync.server import serve
 
-from sla_gate_tests.alerts.fixtures import eventually
 from sla_gate_tests.alerts.services import PagerDuty, SlackApi, require
+from sla_gate_tests.waiting import soon
 
 APP_TOKEN = "xapp-1-A0123-apPt0k3napPt0k3n"
 API_KEY = "u+ap1K3yap1K3yap1K3y"
@@ -77,10 +77,10 @@ class SlackApp(SlackApi):
 
     def interact(self, payload, socket=None):
         """Returns once the envelope is confirmed."""
-        eventually(lambda: self.sockets)
+        soon(lambda: self.sockets)
         envelope = {"type": "interactive", "envelope_id": uuid4().hex, "payload": payload}
         (socket or self.sockets[-1]).send(json.dumps(envelope))
-        eventually(lambda: envelope["envelope_id"] in self.confirmed)
+        soon(lambda: envelope["envelope_id"] in self.confirmed)
 
 
 class PagerDutyAccount(PagerDuty):

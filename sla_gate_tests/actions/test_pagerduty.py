@@ -10,8 +10,8 @@ from sla_gate.alerts import Timing
 from sla_gate.alerts.channels.base import TemporaryError
 from sla_gate.store import outbox
 from sla_gate_tests.actions.services import API_KEY, PagerDutyAccount
-from sla_gate_tests.alerts.fixtures import eventually
 from sla_gate_tests.alerts.notices import notice
+from sla_gate_tests.waiting import soon
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_an_acknowledgement_in_pagerduty_reaches_the_incident(on_call, scene, pa
     pager.acknowledge("Ana Lima", scene.now)
     on_call.listen()
 
-    eventually(lambda: on_call.actors("acknowledged"))
+    soon(lambda: on_call.actors("acknowledged"))
     assert scene.incidents[0].acknowledged_by == "Ana Lima (PagerDuty)"
 
 
@@ -118,7 +118,7 @@ def test_many_incidents_take_turns(on_call, pager, poller, monkeypatch):
 def test_a_refused_key_reaches_people_before_any_incident_needs_it(on_call, scene, pager, caplog, severity):
     on_call.configure(pager.settings | {"api_key": f"{API_KEY}-old", "min_severity": severity})
     on_call.listen()
-    eventually(lambda: on_call.backlog.broken_listeners)
+    soon(lambda: on_call.backlog.broken_listeners)
     on_call.after(minutes=1)
 
     (incident,) = scene.incidents

@@ -6,7 +6,7 @@ import pytest
 
 from sla_gate.actions import listening
 from sla_gate_tests.actions.services import APP_TOKEN, SlackApp
-from sla_gate_tests.alerts.fixtures import eventually
+from sla_gate_tests.waiting import soon
 
 FIRST = "1700000000.000010"
 
@@ -21,7 +21,7 @@ def slack(on_call):
 
 def answers(slack, count):
     """What has followed the first alert, in public or in private, once there are so many."""
-    eventually(lambda: len(slack.accepted) - 1 + len(slack.private) >= count)
+    soon(lambda: len(slack.accepted) - 1 + len(slack.private) >= count)
     return [body["text"] for body in slack.accepted[1:]], [text for _, text in slack.private]
 
 
@@ -70,7 +70,7 @@ def test_an_old_button_does_not_rerun_a_newer_run(on_call, slack):
     on_call.listen()
     slack.press(button, FIRST)
 
-    eventually(lambda: slack.private)
+    soon(lambda: slack.private)
     assert "now about run tuesday" in slack.private[0][1]
     assert on_call.scene.airflow.clears == []
 
@@ -88,10 +88,10 @@ def test_other_interactions_are_ignored_and_an_unknown_incident_is_explained(on_
 def test_during_a_refresh_both_connections_take_presses(on_call, slack):
     on_call.listen()
     buttons = slack.buttons(FIRST)
-    eventually(lambda: slack.sockets)
+    soon(lambda: slack.sockets)
     (old,) = slack.sockets
     old.send(json.dumps({"type": "disconnect", "reason": "warning"}))
-    eventually(lambda: len(slack.sockets) == 2)
+    soon(lambda: len(slack.sockets) == 2)
     old.send(json.dumps({"type": "disconnect", "reason": "refresh_requested"}))
     slack.press(buttons["snooze"], FIRST, socket=old)
     old.close()
@@ -104,10 +104,10 @@ def test_during_a_refresh_both_connections_take_presses(on_call, slack):
 
 def test_a_dropped_socket_is_replaced_although_slack_fails_at_first(on_call, slack):
     on_call.listen()
-    eventually(lambda: slack.sockets)
+    soon(lambda: slack.sockets)
     slack.faults.extend(["error", "drop"])
     slack.sockets[0].socket.shutdown(socket.SHUT_RDWR)
-    eventually(lambda: len(slack.sockets) == 2)
+    soon(lambda: len(slack.sockets) == 2)
     slack.press(slack.buttons(FIRST)["snooze"], FIRST)
 
     answers(slack, 1)
@@ -119,15 +119,15 @@ def test_a_wrong_token_is_reported_and_its_correction_needs_no_restart(on_call, 
     caplog.set_level(logging.DEBUG)
     on_call.configure(slack.settings | {"app_token": f"{APP_TOKEN}-old"})
     with listening(lambda: on_call.scene.services):
-        eventually(lambda: on_call.backlog.broken_listeners)
+        soon(lambda: on_call.backlog.broken_listeners)
         on_call.after(minutes=1)
         assert "Buttons in the channel team do not reach sla-gate." in repr(slack.accepted)
         on_call.configure(slack.settings)
-        eventually(lambda: slack.sockets and not on_call.backlog.broken_listeners)
+        soon(lambda: slack.sockets and not on_call.backlog.broken_listeners)
         on_call.after(minutes=1)
         assert "channel_broken" not in [incident.kind for incident in on_call.scene.incidents]
 
-    eventually(lambda: slack.closed == slack.sockets)
+    soon(lambda: slack.closed == slack.sockets)
     ours = [record.getMessage() for record in caplog.records if record.name != "websockets.server"]
     assert APP_TOKEN not in repr(ours)
     assert slack.sockets[0].request.path not in repr(ours)

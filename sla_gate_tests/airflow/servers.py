@@ -1,7 +1,6 @@
 """A fake and a real Airflow with the same DAGs, behind the few controls that the contract needs."""
 
 import shutil
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from sla_gate.clock import utc_now
 from sla_gate.config.airflow import AirflowSettings
 from sla_gate.model import TaskNode
 from sla_gate_tests.fake_airflow import FakeAirflow
+from sla_gate_tests.waiting import eventually
 
 CONTRACT_DAGS = Path(__file__).parent / "dags" / "contract_dags.py"
 SCHEDULES = {
@@ -19,15 +19,6 @@ SCHEDULES = {
     "contract_wide": None,
     "contract_mapped": None,
 }
-
-
-def eventually(read, seconds=60):
-    """A real Airflow takes real time. The fake answers at the first try."""
-    deadline = time.monotonic() + seconds
-    while not (value := read()):
-        assert time.monotonic() < deadline, "Airflow did not get there in time"
-        time.sleep(0.25)
-    return value
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from sla_gate.airflow import Airflow, DateTaken, LoginRefused, Refused, Unreacha
 from sla_gate.clock import utc_now
 from sla_gate.demo.airflow_install import TESTED
 from sla_gate.model import Component, Pool, RunState, RunType, TaskNode
-from sla_gate_tests.airflow.servers import SCHEDULES, FakeServer, RealServer, eventually
+from sla_gate_tests.airflow.servers import SCHEDULES, FakeServer, RealServer
+from sla_gate_tests.waiting import eventually
 
 MINUTE = timedelta(minutes=1)
 

@@ -8,8 +8,9 @@ import pytest
 from sla_gate.airflow import Airflow
 from sla_gate.demo.airflow_install import TESTED
 from sla_gate.model.dependencies import Assets, Condition, Edge, EdgeKind, Target
-from sla_gate_tests.airflow.servers import Server, added_dags, eventually
+from sla_gate_tests.airflow.servers import Server, added_dags
 from sla_gate_tests.fake_airflow import FakeAirflow
+from sla_gate_tests.waiting import eventually
 
 CHAIN_DAGS = Path(__file__).parent / "dags" / "chain_dags.py"
 DAG_IDS = [f"chain_{name}" for name in ("ingest", "rates", "report", "copy", "exports", "wait", "idle")]

@@ -5,13 +5,7 @@ import pytest
 
 from sla_gate.airflow.logs import MOST_BYTES, TAIL_BYTES, LogTooLongError, read_evidence
 from sla_gate.model import Task
-from sla_gate_tests.failures.replay import Replay, recorded
-
-
-@pytest.fixture(params=["2.11.2", "3.3.2"])
-def replay(request):
-    with Replay(request.param) as replay:
-        yield replay
+from sla_gate_tests.failures.replay import recorded
 
 
 def read(replay, log):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from datetime import timedelta
 from uuid import uuid4
 
@@ -13,14 +12,6 @@ from sla_gate_tests.alerts.notices import START
 
 # Set this to run these tests on PostgreSQL.
 DATABASE_URL = os.environ.get("SLA_GATE_TEST_DATABASE_URL")
-
-
-def eventually(condition):
-    """Waits for another thread."""
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in 20 s"
-        time.sleep(0.005)
 
 
 def write_rules(folder, airflow_url, channels, **more):

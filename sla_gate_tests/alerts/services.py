@@ -7,7 +7,6 @@ anything, or "cut", which accepts and then hangs up. `refusing` makes it refuse 
 import asyncio
 import json
 import re
-import socket
 import ssl
 from collections import deque
 from datetime import datetime
@@ -18,6 +17,8 @@ from threading import Event, Thread
 import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
+
+from sla_gate.servers.processes import free_port
 
 SECRET = "s3cr3tS3CR3Ts3cr3tS3CR3Ts3cr3t00"
 
@@ -256,11 +257,6 @@ class Healthchecks(HttpService):
     def take(self, request, body):
         self.accepted.append(request.path)
         return 200, self.answer
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Smtp(Service):

@@ -16,9 +16,10 @@ from sla_gate.model import Event, Severity
 from sla_gate.model.incident_state import IncidentState
 from sla_gate.store import Store, incidents, outbox
 from sla_gate_tests.alerts import fault_run
-from sla_gate_tests.alerts.fixtures import eventually, settings_in
+from sla_gate_tests.alerts.fixtures import settings_in
 from sla_gate_tests.alerts.notices import START, notice
 from sla_gate_tests.alerts.services import AlertmanagerReceiver, Function, PagerDuty, SlackWebhook
+from sla_gate_tests.waiting import soon
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_delivery_without_a_wait_leaves_the_store_to_other_threads(desk, hook, m
     sa.event.listen(desk.store.engine, "checkout", lambda *_: threads.append(current_thread()))
     for _ in range(100):
         desk.notifier.deliver(0)
-    eventually(lambda: threads)
+    soon(lambda: threads)
     desk.notifier.close()
 
     (only,) = threads
@@ -73,7 +74,7 @@ def test_delivery_without_a_wait_sends_our_own_alerts_at_once(desk, hook, monkey
     for name in ("first", "second", "third"):
         desk.enqueue(notice(name))
         desk.notifier.deliver(0)
-        eventually(lambda: not desk.backlog.waiting)
+        soon(lambda: not desk.backlog.waiting)
 
     assert dags(hook) == ["first", "second", "third"]
 
@@ -83,7 +84,7 @@ def test_delivery_without_a_wait_finds_what_another_process_left(desk, hook):
         outbox.enqueue(tx, notice(), "team", START)
     desk.notifier.deliver(0)
 
-    eventually(lambda: hook.accepted)
+    soon(lambda: hook.accepted)
     assert dags(hook) == ["finance_close"]
 
 

@@ -115,6 +115,16 @@ def test_a_refused_setup_keeps_its_alerts_and_is_broken_until_a_send_works(desk,
     assert (len(service.accepted), desk.backlog.broken) == (1, {})
 
 
+@pytest.mark.parametrize("kind", ["slack", "teams"])
+def test_a_web_page_in_the_webhooks_place_does_not_count_as_delivery(desk, serve, kind):
+    page = serve(services.Healthchecks())
+    page.answer = "<html>Sign in</html>"
+    desk.configure(team={"type": kind, "webhook_url": page.url})
+    desk.notify(notice())
+
+    assert (desk.backlog.waiting, list(desk.backlog.broken)) == (1, ["team"])
+
+
 @only(*HTTP, "Smtp")
 def test_a_refused_payload_goes_once_more_in_plain_form(desk, service):
     service.faults.append("payload")

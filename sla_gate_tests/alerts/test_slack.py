@@ -4,7 +4,7 @@ from sla_gate.alerts import render
 from sla_gate.alerts.channels.slack_layout import payload
 from sla_gate.model import Event, Fact, Severity
 from sla_gate_tests.alerts.notices import notice
-from sla_gate_tests.alerts.services import Healthchecks, SlackApi, SlackWebhook, strings_in
+from sla_gate_tests.alerts.services import SlackApi, SlackWebhook, strings_in
 
 FIRST = "1700000000.000010"
 
@@ -105,15 +105,6 @@ def test_after_a_short_burst_messages_go_one_a_second(desk, serve):
         arrived.append(len(slack.accepted))
 
     assert arrived == [4, 5, 6, 7]
-
-
-def test_a_web_page_in_the_webhooks_place_does_not_count_as_delivery(desk, serve):
-    page = serve(Healthchecks())
-    page.answer = "<html>Sign in</html>"
-    desk.configure(team={"type": "slack", "webhook_url": page.url})
-    desk.notify(notice())
-
-    assert (desk.backlog.waiting, list(desk.backlog.broken)) == (1, ["team"])
 
 
 def test_follow_ups_go_in_the_thread_and_only_bad_news_is_broadcast(desk, slack):

@@ -2,7 +2,7 @@ import pytest
 
 from sla_gate.model import Fact
 from sla_gate_tests.alerts.notices import LINKS, notice
-from sla_gate_tests.alerts.services import Healthchecks, Teams
+from sla_gate_tests.alerts.services import Teams
 
 
 @pytest.fixture
@@ -39,12 +39,3 @@ def test_a_storm_is_one_card_that_names_every_dag(desk, teams):
 
     (text,) = teams.texts
     assert [name for name in names if name not in text] == []
-
-
-def test_a_web_page_in_the_webhooks_place_does_not_count_as_delivery(desk, serve):
-    page = serve(Healthchecks())
-    page.answer = "<html>Sign in</html>"
-    desk.configure(team={"type": "teams", "webhook_url": page.url})
-    desk.notify(notice())
-
-    assert (desk.backlog.waiting, list(desk.backlog.broken)) == (1, ["team"])

@@ -7,7 +7,7 @@ import threading
 import dagster as dg
 import pytest
 
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 BOTH_GATES = ("--auto-remediate", "--no-dry-run")
 

@@ -1,9 +1,10 @@
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, timedelta
 
 import pytest
 
 from sla_gate.config import Calendar
 from sla_gate.model import Dag
+from sla_gate_tests.config.times import utc
 
 # Holidays that fall on a weekday. Sources: the list of federal holidays of the US Court of Appeals for the
 # Eleventh Circuit; ferien-deutschland.com and the Augsburger Allgemeine; NYSE Group's notice of 2025-12-23.
@@ -15,10 +16,6 @@ PUBLISHED = {
     ("NYSE", 2027): "01-01 01-18 02-15 03-26 05-31 06-18 07-05 09-06 11-25 12-24",
     ("NYSE", 2028): "01-17 02-21 04-14 05-29 06-19 07-04 09-04 11-23 12-25",
 }
-
-
-def utc(text):
-    return datetime.fromisoformat(text).replace(tzinfo=timezone.utc)
 
 
 def following(calendar, start, count):

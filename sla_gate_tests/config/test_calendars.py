@@ -1,4 +1,4 @@
-from datetime import datetime, time, timedelta, timezone
+from datetime import time, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -6,12 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sla_gate.config import Calendar
+from sla_gate_tests.config.times import utc
 
 MINUTE = timedelta(minutes=1)
-
-
-def utc(text):
-    return datetime.fromisoformat(text).replace(tzinfo=timezone.utc)
 
 
 def test_an_instant_is_at_or_before_itself_and_not_after_itself():

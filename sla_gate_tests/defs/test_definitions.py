@@ -9,17 +9,13 @@ from sla_gate.errors import UsageError
 from sla_gate.gate import Gate, GateRequest
 from sla_gate.model import Launch
 from sla_gate.services import Services
+from sla_gate_tests.defs.sensor import tick
 
 
 @pytest.fixture
 def instance():
     with dg.instance_for_test() as instance:
         yield instance
-
-
-def tick(defs, instance, cursor=None):
-    with dg.build_sensor_context(instance=instance, cursor=cursor, definitions=defs) as context:
-        return defs.resolve_sensor_def("airflow_watch").evaluate_tick(context)
 
 
 def scheduled(instance):

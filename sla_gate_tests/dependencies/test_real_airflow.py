@@ -15,8 +15,9 @@ from sla_gate.services import Services
 from sla_gate.store import Store, incidents
 from sla_gate.store.mirror import tables
 from sla_gate.watch import Watcher
-from sla_gate_tests.airflow.servers import added_dags, eventually
+from sla_gate_tests.airflow.servers import added_dags
 from sla_gate_tests.fake_notifier import FakeNotifier
+from sla_gate_tests.waiting import eventually
 
 CHAIN = ["link_ingest", "link_clean", "link_mart", "link_report"]
 # `make test-versions` breaks each link in turn. The first takes in all three kinds of edge.

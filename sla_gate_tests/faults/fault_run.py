@@ -15,10 +15,10 @@ from pathlib import Path
 import httpx
 
 from sla_gate.gate.retry import RETRY_PREFIX
-from sla_gate_tests.airflow.servers import eventually
 from sla_gate_tests.fake_airflow import loopback
 from sla_gate_tests.faults import actors
 from sla_gate_tests.faults.proxy import NETWORK_FAULTS, Proxy
+from sla_gate_tests.waiting import eventually
 
 IDLE_DAGS = Path(__file__).with_name("idle_dags.py")
 STORE_FAULTS = ("store locked", "store full", "store away")

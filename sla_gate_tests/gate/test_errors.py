@@ -7,7 +7,7 @@ import pytest
 from sla_gate.gate import follow_up
 from sla_gate.gate.dead_gates import DEAD_AFTER, close_dead_gates
 from sla_gate.model import Verdict
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 MISTAKES = [
     ("ordrs", None, "did you mean orders?"),

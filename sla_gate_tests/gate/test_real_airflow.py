@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sla_gate_tests.airflow.servers import added_dags, eventually
+from sla_gate_tests.airflow.servers import added_dags
+from sla_gate_tests.waiting import eventually
 
 RERUN_DAGS = Path(__file__).parent / "dags" / "rerun_dags.py"
 DIE_BEFORE_THE_POST = """

@@ -253,12 +253,9 @@ def test_a_given_conf_replaces_the_rules_even_if_empty(scene, conf, sent):
 
 
 def test_a_slow_airflow_delays_the_verdict_and_its_diagnosis_but_loses_neither(either):
-    def sleep(seconds):
-        either.now += timedelta(seconds=seconds)
-
     either.fail("etl", "run")
     give_log(either.airflow, "etl", "run")
-    either.airflow.sleep, either.airflow.reply_seconds = sleep, 35
+    either.slow_down(35)
     outcome = either.check("etl", run_id="run", auto_remediate=True, dry_run=False)
 
     assert (outcome.verdict, outcome.retry) == (Verdict.UNREACHABLE, "started")

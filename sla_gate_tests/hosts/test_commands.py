@@ -1,7 +1,7 @@
 import json
 import signal
 
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 
 def finish(process):

@@ -5,23 +5,16 @@ import pytest
 from sla_gate.demo.inbox import Inbox
 from sla_gate.store.leases import Role
 from sla_gate.watch import Watcher, loop
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 SECOND = timedelta(seconds=1)
-
-
-def sleeper(scene):
-    def sleep(seconds):
-        scene.now += seconds * SECOND
-
-    return sleep
 
 
 def run(scene, seconds, *hosts):
     for _ in range(0, seconds, 5):
         for host in hosts:
             if host.lease.role is Role.SENSOR:
-                loop.tick(host, sleeper(scene))
+                loop.tick(host, scene.sleep)
             else:
                 host.step()
         scene.now += 5 * SECOND
@@ -61,7 +54,7 @@ def test_a_deadline_is_checked_on_time_at_any_pace(scene, role, poll_every):
         run(scene, 35, host)
     while role is Role.WATCH and scene.now < scene.time("01:30:03"):
         host.step()
-        sleeper(scene)(min(host.due_in(), loop.LONGEST_SLEEP_SECONDS))
+        scene.sleep(min(host.due_in(), loop.LONGEST_SLEEP_SECONDS))
 
     assert [(m.kind, m.at) for m in scene.messages if m.at.minute == 30] == [("late", scene.time("01:30:00"))]
 

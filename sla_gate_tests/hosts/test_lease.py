@@ -1,5 +1,4 @@
 from contextlib import suppress
-from datetime import timedelta
 
 import pytest
 
@@ -31,17 +30,13 @@ class Contender(LeaseHolder):
         return lease and lease.role
 
 
-def wait(scene, seconds):
-    scene.now += timedelta(seconds=seconds)
-
-
 @pytest.mark.parametrize("role", [Role.WATCH, Role.SENSOR])
 def test_a_silent_holder_is_replaced_after_15_seconds_and_cannot_commit(scene, role):
     first, second = Contender(scene), Contender(scene, role)
     assert first.take()
-    wait(scene, 14)
+    scene.sleep(14)
     assert not second.take()
-    wait(scene, 1)
+    scene.sleep(1)
     assert (second.watcher(), second.take()) == (None, True)
     with pytest.raises(LeaseLostError):
         first.commit()
@@ -51,7 +46,7 @@ def test_commits_keep_the_lease(scene):
     first, second = Contender(scene), Contender(scene)
     first.take()
     for _ in range(10):
-        wait(scene, 5)
+        scene.sleep(5)
         first.commit()
         assert not second.take()
 
@@ -72,7 +67,7 @@ def test_a_restarted_sensor_does_not_wait_for_its_last_tick(scene):
 
 def test_a_clock_that_steps_back_keeps_no_dead_holder_alive(scene):
     Contender(scene).take()
-    wait(scene, -3 * 3600)
+    scene.sleep(-3 * 3600)
     assert Contender(scene).take()
 
 
@@ -89,7 +84,7 @@ def test_two_hosts_settle_on_one_when_commits_are_further_apart_than_the_lease(s
                     commits.append(host)
             if host not in busy_until and host.take():
                 busy_until[host] = second + gap
-        wait(scene, 5)
+        scene.sleep(5)
 
     assert (len(set(commits)), len(commits) >= 9) == (1, True)
 
@@ -97,11 +92,11 @@ def test_two_hosts_settle_on_one_when_commits_are_further_apart_than_the_lease(s
 def test_the_lease_is_short_again_once_airflow_is_quick(scene):
     host = Contender(scene)
     host.take()
-    wait(scene, 40)
+    scene.sleep(40)
     host.commit()
     assert host.held.seconds == 80
     for _ in range(62):
-        wait(scene, 5)
+        scene.sleep(5)
         host.commit()
     assert host.held.seconds == 15
 
@@ -123,8 +118,8 @@ def test_a_scan_with_other_rules_is_refused_until_the_watch_has_been_stopped_for
     sensor.leave()
     with pytest.raises(OtherRulesError, match="the Dagster sensor"):
         scan.take()
-    wait(scene, 3600)
+    scene.sleep(3600)
     with pytest.raises(OtherRulesError, match="last ran with other rules"):
         scan.take()
-    wait(scene, 23 * 3600)
+    scene.sleep(23 * 3600)
     assert scan.take()

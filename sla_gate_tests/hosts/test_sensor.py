@@ -5,7 +5,8 @@ import pytest
 
 from sla_gate import build_definitions
 from sla_gate.defs import watch_sensor
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.defs.sensor import tick
+from sla_gate_tests.waiting import eventually
 
 ERROR = {"exc_type": "ValueError", "exc_value": "see ![x](http://a.test/b)", "frames": []}
 
@@ -15,11 +16,6 @@ def instance(served):
     served.rules("{board_url: 'https://sla.example.com', dags: [{match: '*'}]}")
     with dg.instance_for_test() as instance:
         yield instance
-
-
-def tick(defs, instance, cursor=None):
-    with dg.build_sensor_context(instance=instance, cursor=cursor, definitions=defs) as context:
-        return defs.resolve_sensor_def("airflow_watch").evaluate_tick(context)
 
 
 def test_the_check_shows_each_incidents_error_age_and_links(served, instance):

@@ -8,7 +8,7 @@ from sla_gate.servers.monitor import Monitor
 from sla_gate.store import Store
 from sla_gate.store.leases import Role
 from sla_gate.watch.lease import LeaseHolder
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 
 @pytest.mark.parametrize(("watching", "words"), [(True, "code server"), (False, "stopped watching")])

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from sla_gate.servers.processes import LARGEST_LOG_BYTES, ProcessError, Processes
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 # Like Airflow, it has a child in a session of its own. It logs both process ids.
 SERVER = """

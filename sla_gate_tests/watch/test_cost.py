@@ -138,11 +138,7 @@ def busy(either):
     for index in range(200):
         either.airflow.set_task(f"dag{index}", "going", "load", "running")
     either.poll()
-
-    def sleep(seconds):
-        either.now += seconds * SECOND
-
-    either.airflow.reply_seconds, either.airflow.sleep = 0.04, sleep
+    either.slow_down(0.04)
     follow_the_pace(either, 60)
     return either
 

@@ -70,8 +70,7 @@ def cron_dag(scene):
 
 def test_a_deadline_that_was_met_is_not_in_doubt_while_a_slow_airflow_is_first_read(scene):
     cron_dag(scene)
-    scene.airflow.reply_seconds = 1.6
-    scene.airflow.sleep = lambda seconds: setattr(scene, "now", scene.now + timedelta(seconds=seconds))
+    scene.slow_down(1.6)
     scene.until("00:02", every=timedelta(seconds=5))
     assert scene.story == []
 

@@ -9,13 +9,6 @@ from sla_gate.store.mirror import tables
 from sla_gate_tests.watch.histories import DAY, HOUR, MINUTE, SECOND, end, run, scheduled, start
 
 
-def slow_down(scene, seconds):
-    def sleep(waited):
-        scene.now += timedelta(seconds=waited)
-
-    scene.airflow.sleep, scene.airflow.reply_seconds = sleep, seconds
-
-
 def keep_polling(scene, span):
     until = scene.now + span
     while scene.now < until:
@@ -28,7 +21,7 @@ def test_a_slow_airflow_delays_alerts_and_loses_none(either, seconds):
     either.airflow.add_run("etl", "yesterday", "success", ended=either.now - 23.9 * HOUR)
     either.airflow.add_run("etl", "today", "running")
     either.airflow.add_dag("other")
-    slow_down(either, seconds)
+    either.slow_down(seconds)
     either.poll()
     either.fail("other", "run")
     either.airflow.set_log("other", "run", "load", "ValueError: no rows")
@@ -41,7 +34,7 @@ def test_a_long_list_of_dags_is_read_to_its_end_on_a_slow_airflow(scene):
     for index in range(350):
         scene.airflow.add_dag(f"dag{index:03}")
     scene.poll()
-    slow_down(scene, 8)
+    scene.slow_down(8)
     scene.keeps_caches = False
     scene.airflow.break_dag("dag349")
     keep_polling(scene, 25 * MINUTE)
@@ -53,7 +46,7 @@ def test_a_failure_on_a_slow_and_large_airflow_is_sent_within_ten_replies(scene)
     for index in range(400):
         scene.airflow.add_dag(f"dag{index:03}")
     scene.poll()
-    slow_down(scene, 10)
+    scene.slow_down(10)
     keep_polling(scene, 2 * MINUTE)
     failed_at = scene.now
     scene.fail("dag399", "run")

@@ -9,7 +9,7 @@ import pytest
 
 from sla_gate.demo.inbox import Inbox
 from sla_gate.servers.dagster_servers import DagsterServers
-from sla_gate_tests.airflow.servers import eventually
+from sla_gate_tests.waiting import eventually
 
 RULES = "{airflow: {grace: 5s}, dags: [{match: 'watch_*', start_within: 15s}]}"
 FRAGILE = """

@@ -12,8 +12,9 @@ from sla_gate.config import load_settings
 from sla_gate.services import Services
 from sla_gate.store import Store
 from sla_gate.watch import Watcher
-from sla_gate_tests.airflow.servers import added_dags, eventually
+from sla_gate_tests.airflow.servers import added_dags
 from sla_gate_tests.fake_notifier import FakeNotifier
+from sla_gate_tests.waiting import eventually
 
 RULES = """
     airflow: {grace: 60s}
