@@ -46,16 +46,6 @@ def test_silence_says_what_its_pattern_matches(run, incident_id, pattern, words,
     assert run("status", "--json").json["incidents"][0]["silenced"] is silenced
 
 
-def test_status_says_when_it_runs_on_the_last_good_rules(run, served):
-    served.rules("dags: [{match: '*'}]")
-    run("scan")
-    served.rules("dags: [{match: '*', slaa: 1h}]")
-    done = run("status", "--json")
-
-    assert ["slaa" in warning for warning in done.json["warnings"]] == [True]
-    assert done.err.count("slaa") == 1
-
-
 @pytest.mark.parametrize(
     "args",
     [

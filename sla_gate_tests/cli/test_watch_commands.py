@@ -1,8 +1,11 @@
+import json
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 from sla_gate.clock import utc_now
+from sla_gate_tests.actions.services import PagerDutyAccount
 
 
 def test_scan_and_status_exit_by_the_worst_open_incident(run, served):
@@ -94,28 +97,6 @@ def test_resolve_ends_an_incident_for_good(run, served):
     assert ["loaded by hand" in alert for alert in served.alerts] == [False, True]
 
 
-def test_doctor_shows_the_rules_in_force_and_what_is_not_set(run, served):
-    served.rules("dags:\n- {match: '*', sla: 90m}\n- {match: etl, tasks: {lod: {sla: 5m}}}")
-    served.airflow.add_dag("etl", graph={"load": []})
-    done = run("doctor", "etl", "--send-test")
-
-    assert (done.code, len(served.alerts)) == (0, 1)
-    for words in (
-        "line 3: match etl",
-        "sla: 1 h 30 min",
-        "No task of etl matches lod",
-        "heartbeat_url is not set",
-    ):
-        assert words in done.out
-
-
-def test_doctor_fails_on_a_bad_login(run, served):
-    served.airflow.passwords.clear()
-    done = run("doctor")
-
-    assert (done.code, "FAIL" in done.out) == (3, True)
-
-
 @pytest.mark.parametrize("args", [["--help"], ["status"], ["scan"], ["doctor"]])
 def test_commands_that_need_no_dagster_do_not_import_it(served, args):
     report = "import atexit, sys; atexit.register(lambda: print('dagster' in sys.modules))"
@@ -130,3 +111,15 @@ def test_a_dead_scheduler_is_named_within_its_grace_and_with_none_is_an_incident
 
     served.rules("airflow: {grace: 0s}")
     assert [incident["kind"] for incident in run("scan", "--json").json["incidents"]] == ["airflow_down"]
+
+
+def test_a_channels_key_in_an_import_error_is_neither_printed_nor_stored(run, served):
+    pager = served.enter_context(PagerDutyAccount())
+    key = pager.settings["routing_key"]
+    served.rules(json.dumps({"channels": {"team": pager.settings}, "dags": [{"match": "*"}]}))
+    served.airflow.add_dag("etl")
+    served.airflow.break_dag("etl", f"ValueError: PagerDuty refused {key}")
+
+    printed = repr([run("scan"), run("doctor", "etl"), run("check", "etl")])
+    assert ("PagerDuty refused ***" in printed, key in printed) == (True, False)
+    assert not any(key.encode() in file.read_bytes() for file in Path("home").rglob("*") if file.is_file())

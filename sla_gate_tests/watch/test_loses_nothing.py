@@ -83,6 +83,25 @@ def test_a_task_that_keeps_the_stamp_of_its_start_is_found(scene):
     assert [m.notice.incident.task_ids for m in scene.alerts] == [("load",)] * 6
 
 
+def test_long_tasks_that_fail_as_several_runs_end_are_found_on_airflow_2_9(scene):
+    """There a failed task keeps the stamp of its start, and more than three runs are read with one list."""
+    airflow, dag_ids = scene.airflow, list("abcd")
+    airflow.version = "2.9.3"
+    for dag_id in dag_ids:
+        airflow.add_run(dag_id, "run", "running", run_type="scheduled")
+        airflow.set_task(dag_id, "run", "wait", "running")
+    scene.poll()
+    scene.now += timedelta(days=2)
+    scene.until(scene.now + timedelta(minutes=2))
+
+    for dag_id in dag_ids:
+        airflow.set_task(dag_id, "run", "wait", "failed")
+        airflow.update_run(dag_id, "run", "success")
+    scene.until(scene.now + timedelta(minutes=1))
+
+    assert sorted(m.notice.incident.dag_id for m in scene.alerts if m.kind == "failed") == dag_ids
+
+
 def test_a_run_that_is_committed_after_many_later_ones_is_found(scene):
     scene.airflow.add_dag("etl")
     scene.poll()
