@@ -35,7 +35,7 @@ def test_an_acknowledgement_in_pagerduty_reaches_the_incident(on_call, scene, pa
     assert scene.incidents[0].acknowledged_by == "Ana Lima (PagerDuty)"
 
 
-def test_ours_reaches_pagerduty_and_pages_again_when_it_lapses(on_call, scene, pager, poller):
+def test_our_acknowledgement_reaches_pagerduty_and_pages_again_when_it_lapses(on_call, scene, pager, poller):
     on_call.fail("etl")
     with scene.store.write() as tx:
         scene.services.incidents.acknowledge(tx, scene.incidents[0].id, "ana")
@@ -131,7 +131,7 @@ def test_a_refused_key_reaches_people_before_any_incident_needs_it(on_call, scen
     assert (scene.incidents, pager.open) == ([], set())
 
 
-def test_a_passing_failure_is_not_reported_and_a_lasting_one_is(on_call, scene, pager):
+def test_a_brief_failure_is_not_reported_and_a_lasting_one_is(on_call, scene, pager):
     log, seen = FailureLog(lambda: scene.services, ["team"]), []
     for _ in range(3):
         log.failed(TemporaryError("HTTP 503"))

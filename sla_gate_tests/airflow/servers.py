@@ -23,7 +23,7 @@ SCHEDULES = {
 
 @contextmanager
 def added_dags(real, source, dag_ids):
-    """Lends a shared Airflow a DAG file, and then deletes the DAGs with their runs."""
+    """Adds a DAG file to a shared Airflow, and then deletes the DAGs with their runs."""
 
     def retired(dag_id):
         dag = real.request("GET", f"/dags/{dag_id}").json()

@@ -25,8 +25,8 @@ def editing(fake, name, edit):
     return through(fake, handler)
 
 
-def everything_said(error):
+def full_text(error):
     """With the errors behind it, also those that a traceback would hide."""
     text = "".join(traceback.format_exception_only(error)) + repr(error)
     behind = error.__cause__ or error.__context__
-    return text + (everything_said(behind) if behind else "")
+    return text + (full_text(behind) if behind else "")

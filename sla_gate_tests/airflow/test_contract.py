@@ -1,4 +1,4 @@
-"""What the client may rely on. The same tests run on the fake and on real Airflow, so they cannot part."""
+"""What the client may rely on. The same tests run on the fake and on real Airflow, so the two cannot drift."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta

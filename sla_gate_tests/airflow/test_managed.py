@@ -1,4 +1,4 @@
-"""Airflow behind a vendor's or a company's front door, on loopback stand-ins."""
+"""Airflow behind a managed service, a proxy or private TLS, on loopback stand-ins."""
 
 import logging
 import ssl
@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from sla_gate.airflow import Airflow, LoginRefused, Unreachable
-from sla_gate_tests.airflow.stubs import everything_said, through
+from sla_gate_tests.airflow.stubs import full_text, through
 from sla_gate_tests.fake_airflow.loopback import serve
 
 
@@ -50,7 +50,7 @@ def test_the_token_command_runs_once_and_again_on_expiry(fake, tmp_path):
 def test_a_bad_token_command_is_explained_without_its_arguments_or_output(fake, command, why):
     with pytest.raises(LoginRefused, match=why) as caught:
         fake.client(token_command=command).dags()
-    assert "s3cr3t" not in everything_said(caught.value)
+    assert "s3cr3t" not in full_text(caught.value)
 
 
 def test_a_token_command_that_hangs_is_ended_with_the_budget(fake):

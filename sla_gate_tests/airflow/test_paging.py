@@ -126,7 +126,7 @@ def test_airflow_2s_pages_in_random_order_are_made_whole_by_one_long_page():
     assert len([path for _, path in fake.requests if path.endswith("taskInstances")]) == 7 + 1
 
 
-def test_gaps_that_no_question_fills_leave_the_listing_incomplete(fake, airflow):
+def test_gaps_that_no_request_fills_leave_the_listing_incomplete(fake, airflow):
     add_tiles(fake, ["success"] * 260)
     fake.unstable_paging = True
     listing = airflow.tasks("orders", "r")

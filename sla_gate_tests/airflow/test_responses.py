@@ -66,7 +66,7 @@ def test_tries_count_the_tries_begun(version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_an_import_fault_has_its_dags_file_and_no_secret(version):
+def test_an_import_error_has_its_dags_file_and_no_secret(version):
     fake = FakeAirflow(version=version)
     fake.add_dag("orders")
     fake.break_dag("orders", f"OSError: postgres://etl:hunter22@db/x {'y' * 999}\nSee the docs")

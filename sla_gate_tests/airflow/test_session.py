@@ -9,7 +9,7 @@ import pytest
 from sla_gate.airflow import Airflow, AirflowError, LoginRefused, Refused, Unreachable
 from sla_gate.errors import UsageError
 from sla_gate.model import Task
-from sla_gate_tests.airflow.stubs import everything_said, through
+from sla_gate_tests.airflow.stubs import full_text, through
 from sla_gate_tests.fake_airflow import FakeAirflow
 
 READS = {
@@ -91,7 +91,7 @@ def test_an_id_with_signs_of_a_url_arrives_whole(fake, airflow):
 
 
 @pytest.mark.parametrize("status", [408, 429, 500, 502, 503])
-def test_a_passing_error_is_retried(fake, airflow, status):
+def test_a_temporary_error_is_retried(fake, airflow, status):
     fake.fail_next(2, status)
     assert airflow.dag("orders")
 
@@ -127,7 +127,7 @@ def test_a_proxys_404_never_means_that_the_dag_is_gone(fake, airflow):
 
 
 @pytest.mark.parametrize("read", READS)
-def test_an_upgrade_under_us_goes_unnoticed(read):
+def test_reads_keep_working_across_an_upgrade_of_airflow(read):
     fake = FakeAirflow(2)
     fake.add_run("orders", "r")
     airflow = fake.client()
@@ -187,7 +187,7 @@ def test_a_corrected_clock_is_followed(fake, clock):
     assert airflow.now() == clock()
 
 
-def test_an_expired_token_is_renewed_in_silence(clock):
+def test_an_expired_token_is_renewed_without_an_error(clock):
     fake = FakeAirflow(3, clock)
     airflow = fake.client()
     airflow.dags()
@@ -267,6 +267,6 @@ def test_no_error_or_log_repeats_a_credential_even_if_the_server_echoes_it(fake,
 
     with pytest.raises(AirflowError) as caught:
         through(fake, echo, headers={"X-Key": sent[1]}).start_run("orders", "r", conf={}, note="")
-    said = everything_said(caught.value) + caplog.text
+    said = full_text(caught.value) + caplog.text
     assert "HTTP Request" in said
     assert [secret for secret in sent if secret in said] == []

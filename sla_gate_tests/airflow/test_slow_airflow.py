@@ -93,7 +93,7 @@ def test_a_step_of_our_clock_does_not_move_airflows(fake, clock, step):
     assert airflow.now() == clock()
 
 
-def test_time_that_the_monotonic_clock_slept_through_is_made_up_by_the_next_answer(fake, clock):
+def test_time_that_the_monotonic_clock_missed_is_corrected_by_the_next_reply(fake, clock):
     airflow = fake.client(monotonic=lambda: 0)
     airflow.health()
     clock.advance(hours=8)

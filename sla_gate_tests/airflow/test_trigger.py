@@ -52,7 +52,7 @@ def test_a_lost_reply_and_an_outage_still_make_one_run(fake, airflow):
     assert len(fake.runs) == 1
 
 
-def test_a_start_left_in_doubt_is_adopted_by_the_next_call(fake, airflow, clock):
+def test_a_start_with_an_unknown_result_is_found_by_the_next_call(fake, airflow, clock):
     fake.on_trigger = lambda _: setattr(fake, "down", True)
     fake.lose_next_reply()
     with pytest.raises(Unreachable):

@@ -15,7 +15,7 @@ from threading import Event as Signal
 
 from sla_gate.clock import utc_now
 from sla_gate.model import Event
-from sla_gate_tests.alerts.fixtures import Desk
+from sla_gate_tests.alerts.alerting import Alerting
 from sla_gate_tests.alerts.notices import notice
 from sla_gate_tests.alerts.services import AlertmanagerReceiver
 
@@ -61,13 +61,13 @@ def run(folder, alerts, faults, processes=1, at_random_kills=0):
     schedule = [*Counter(faults).elements(), *[None] * (alerts - faults["cut"] - faults["kill after"] - 10)]
     chance.shuffle(schedule)
     kill_at = sorted(chance.sample(range(1, alerts - 10), at_random_kills))
-    with closing(Desk(folder)) as desk, Receiver() as receiver:
+    with closing(Alerting(folder)) as alerting, Receiver() as receiver:
         receiver.faults.extend(schedule)
-        desk.configure(team=receiver.settings)
-        desk.now = utc_now()
-        desk.enqueue(*(notice(f"dag_{i}", event) for i in range(alerts // len(LIFE)) for event in LIFE))
+        alerting.configure(team=receiver.settings)
+        alerting.now = utc_now()
+        alerting.enqueue(*(notice(f"dag_{i}", event) for i in range(alerts // len(LIFE)) for event in LIFE))
         deadline = time.monotonic() + 30 + alerts / 2
-        while desk.backlog.waiting and time.monotonic() < deadline:
+        while alerting.backlog.waiting and time.monotonic() < deadline:
             senders = [subprocess.Popen([*SENDER, folder]) for _ in range(processes)]
             at_random = False
             while not (at_random or receiver.wants_a_kill.wait(0.02)) and time.monotonic() < deadline:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sla_gate.alerts import Notifier, Timing
 from sla_gate.store import Store
-from sla_gate_tests.alerts.fixtures import settings_in
+from sla_gate_tests.alerts.alerting import settings_in
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

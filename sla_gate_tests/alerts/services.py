@@ -1,4 +1,4 @@
-"""Loopback stand-ins that hold us to each service's documented limits and errors.
+"""Loopback stand-ins that enforce each service's documented limits and errors.
 
 Each takes its next fault from `faults`: "busy", "error", "hang", "drop" or "payload" before it accepts
 anything, or "cut", which accepts and then hangs up. `refusing` makes it refuse the setup.

@@ -16,16 +16,16 @@ from sla_gate.model import Event, Severity
 from sla_gate.model.incident_state import IncidentState
 from sla_gate.store import Store, incidents, outbox
 from sla_gate_tests.alerts import fault_run
-from sla_gate_tests.alerts.fixtures import settings_in
+from sla_gate_tests.alerts.alerting import settings_in
 from sla_gate_tests.alerts.notices import START, notice
 from sla_gate_tests.alerts.services import AlertmanagerReceiver, Function, PagerDuty, SlackWebhook
 from sla_gate_tests.waiting import soon
 
 
 @pytest.fixture
-def hook(desk, serve):
+def hook(alerting, serve):
     hook = serve(AlertmanagerReceiver())
-    desk.configure(team=hook.settings)
+    alerting.configure(team=hook.settings)
     return hook
 
 
@@ -48,49 +48,49 @@ def test_faults_and_a_killed_sender_lose_nothing_and_repeat_only_what_was_cut(tm
     }
 
 
-def test_an_empty_outbox_costs_one_read(desk, hook):
+def test_an_empty_outbox_costs_one_read(alerting, hook):
     statements = []
-    sa.event.listen(desk.store.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
-    desk.notifier.deliver(5)
+    sa.event.listen(alerting.store.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    alerting.notifier.deliver(5)
 
     assert [text.split()[0] for text in statements if text != "BEGIN"] == ["SELECT"]
 
 
-def test_delivery_without_a_wait_leaves_the_store_to_other_threads(desk, hook, monkeypatch):
+def test_delivery_without_a_wait_leaves_the_store_to_other_threads(alerting, hook, monkeypatch):
     monkeypatch.setattr("sla_gate.alerts.notifier.SCAN_SECONDS", 3600)
     threads = []
-    sa.event.listen(desk.store.engine, "checkout", lambda *_: threads.append(current_thread()))
+    sa.event.listen(alerting.store.engine, "checkout", lambda *_: threads.append(current_thread()))
     for _ in range(100):
-        desk.notifier.deliver(0)
+        alerting.notifier.deliver(0)
     soon(lambda: threads)
-    desk.notifier.close()
+    alerting.notifier.close()
 
     (only,) = threads
     assert only is not current_thread()
 
 
-def test_delivery_without_a_wait_sends_our_own_alerts_at_once(desk, hook, monkeypatch):
+def test_delivery_without_a_wait_sends_our_own_alerts_at_once(alerting, hook, monkeypatch):
     monkeypatch.setattr("sla_gate.alerts.notifier.SCAN_SECONDS", 3600)
     for name in ("first", "second", "third"):
-        desk.enqueue(notice(name))
-        desk.notifier.deliver(0)
-        soon(lambda: not desk.backlog.waiting)
+        alerting.enqueue(notice(name))
+        alerting.notifier.deliver(0)
+        soon(lambda: not alerting.backlog.waiting)
 
     assert dags(hook) == ["first", "second", "third"]
 
 
-def test_delivery_without_a_wait_finds_what_another_process_left(desk, hook):
-    with closing(Store.open(settings_in(desk.folder))) as other, other.write() as tx:
+def test_delivery_without_a_wait_finds_what_another_process_left(alerting, hook):
+    with closing(Store.open(settings_in(alerting.folder))) as other, other.write() as tx:
         outbox.enqueue(tx, notice(), "team", START)
-    desk.notifier.deliver(0)
+    alerting.notifier.deliver(0)
 
     soon(lambda: hook.accepted)
     assert dags(hook) == ["finance_close"]
 
 
-def test_the_log_shows_an_opening_and_its_ending(desk, caplog):
-    desk.configure(team={"type": "log"})
-    desk.notify(notice(), notice(event=Event.ENDED))
+def test_the_log_shows_an_opening_and_its_ending(alerting, caplog):
+    alerting.configure(team={"type": "log"})
+    alerting.notify(notice(), notice(event=Event.ENDED))
 
     assert [(record.levelname, record.message.splitlines()[0]) for record in caplog.records] == [
         ("ERROR", "finance_close failed in task load_ledger."),
@@ -107,55 +107,55 @@ def test_the_log_shows_an_opening_and_its_ending(desk, caplog):
     ],
 )
 def test_a_direct_alert_goes_to_the_default_channels_that_take_its_severity(
-    desk, hook, serve, default_notify, severity, counts
+    alerting, hook, serve, default_notify, severity, counts
 ):
     pager = serve(PagerDuty())
-    desk.configure(default_notify=default_notify, team=hook.settings, pager=pager.settings)
-    desk.notifier.send_directly(notice(severity=severity), within=20)
+    alerting.configure(default_notify=default_notify, team=hook.settings, pager=pager.settings)
+    alerting.notifier.send_directly(notice(severity=severity), within=20)
 
     assert [len(hook.accepted), pager.pages] == counts
 
 
-def test_a_direct_alert_goes_where_an_outage_of_airflow_would(desk, hook, serve):
+def test_a_direct_alert_goes_where_an_outage_of_airflow_would(alerting, hook, serve):
     pager = serve(PagerDuty())
-    desk.configure(default_notify=["team"], team=hook.settings, pager=pager.settings)
-    settings = settings_in(desk.folder)
+    alerting.configure(default_notify=["team"], team=hook.settings, pager=pager.settings)
+    settings = settings_in(alerting.folder)
     settings = replace(settings, airflow=settings.airflow.model_copy(update={"notify": ("pager",)}))
-    with closing(Notifier(settings, desk.store)) as notifier:
+    with closing(Notifier(settings, alerting.store)) as notifier:
         notifier.send_directly(notice(), within=20)
 
     assert (len(hook.accepted), pager.pages) == (0, 1)
 
 
-def test_criticals_go_first(desk, hook):
-    desk.notify(notice("slow", severity=Severity.WARNING), notice("over", Event.ENDED), notice("failed"))
+def test_criticals_go_first(alerting, hook):
+    alerting.notify(notice("slow", severity=Severity.WARNING), notice("over", Event.ENDED), notice("failed"))
 
     assert dags(hook) == ["failed", "slow", "over"]
 
 
-def test_a_hanging_channel_holds_up_neither_another_nor_the_next_pass(desk, serve, monkeypatch):
+def test_a_hanging_channel_holds_up_neither_another_nor_the_next_pass(alerting, serve, monkeypatch):
     monkeypatch.setattr("sla_gate.alerts.worker.STALLED_SECONDS", 0.05)
     dead, live = serve(AlertmanagerReceiver()), serve(AlertmanagerReceiver())
-    desk.configure(dead=dead.settings, team=live.settings)
+    alerting.configure(dead=dead.settings, team=live.settings)
     dead.faults.append("hang")
-    desk.enqueue(notice(), to="dead")
-    desk.notifier.deliver(0.2)
+    alerting.enqueue(notice(), to="dead")
+    alerting.notifier.deliver(0.2)
 
     began = time.monotonic()
-    desk.notify(notice())
+    alerting.notify(notice())
 
-    assert (len(live.accepted), desk.backlog.waiting) == (1, 1)
+    assert (len(live.accepted), alerting.backlog.waiting) == (1, 1)
     assert time.monotonic() - began < 5
 
 
-def test_an_untrusted_certificate_is_explained(desk, serve):
+def test_an_untrusted_certificate_is_explained(alerting, serve):
     hook, context = serve(AlertmanagerReceiver()), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
     hook.server.socket = context.wrap_socket(hook.server.socket, server_side=True)
-    desk.configure(team={"type": "webhook", "url": hook.url.replace("http:", "https:")})
-    desk.notify(notice())
+    alerting.configure(team={"type": "webhook", "url": hook.url.replace("http:", "https:")})
+    alerting.notify(notice())
 
-    assert "SSL_CERT_FILE" in desk.backlog.troubled["team"]
+    assert "SSL_CERT_FILE" in alerting.backlog.troubled["team"]
     assert hook.requests == 0
 
 
@@ -167,143 +167,145 @@ def test_a_worker_that_has_just_been_woken_is_waited_for(monkeypatch):
     assert not worker.stalled
 
 
-def test_a_service_that_never_answers_times_out(desk, serve):
+def test_a_service_that_never_answers_times_out(alerting, serve):
     hook = serve(AlertmanagerReceiver())
-    desk.timing = replace(desk.timing, request=timedelta(seconds=0.1))
-    desk.configure(team=hook.settings)
+    alerting.timing = replace(alerting.timing, request=timedelta(seconds=0.1))
+    alerting.configure(team=hook.settings)
     hook.faults.append("hang")
-    desk.notify(notice())
+    alerting.notify(notice())
 
-    assert desk.backlog.troubled == {"team": "no answer in 0.1 s"}
+    assert alerting.backlog.troubled == {"team": "no answer in 0.1 s"}
 
 
-def test_notifiers_that_share_a_store_send_each_alert_once(desk, hook):
-    notifiers = [desk.configure(team=hook.settings) for _ in range(3)]
-    desk.enqueue(*(notice(f"dag_{i}") for i in range(20)))
+def test_notifiers_that_share_a_store_send_each_alert_once(alerting, hook):
+    notifiers = [alerting.configure(team=hook.settings) for _ in range(3)]
+    alerting.enqueue(*(notice(f"dag_{i}") for i in range(20)))
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda notifier: notifier.drain(20), notifiers))
 
     assert dags(hook) == [f"dag_{i}" for i in range(20)]
 
 
-def test_a_slow_send_keeps_its_lease(desk, serve):
+def test_a_slow_send_keeps_its_lease(alerting, serve):
     function = serve(Function())
     function.faults.append("hang")
-    desk.timing = replace(desk.timing, lease=timedelta(seconds=0.1))
-    first = desk.configure(team=function.settings)
-    desk.enqueue(notice())
+    alerting.timing = replace(alerting.timing, lease=timedelta(seconds=0.1))
+    first = alerting.configure(team=function.settings)
+    alerting.enqueue(notice())
     first.deliver(0.1)
-    desk.now += timedelta(minutes=1)
+    alerting.now += timedelta(minutes=1)
     first.drain(0.3)
 
-    desk.configure(team=function.settings).deliver(5)
+    alerting.configure(team=function.settings).deliver(5)
 
     assert function.requests == 1
 
 
-def test_drain_waits_through_a_short_backoff_but_not_a_long_one(desk, hook, serve):
-    timing = replace(desk.timing, first_backoff=timedelta(seconds=0.05))
-    settings = settings_in(desk.folder)
+def test_drain_waits_through_a_short_backoff_but_not_a_long_one(alerting, hook, serve):
+    timing = replace(alerting.timing, first_backoff=timedelta(seconds=0.05))
+    settings = settings_in(alerting.folder)
     notifier = Notifier(settings, serve(closing(Store.open(settings))), timing=timing)
-    desk.notifiers.append(notifier)
+    alerting.notifiers.append(notifier)
     hook.faults.extend(["error", "error", None, "busy"])
     hook.retry_after = "600"
-    desk.enqueue(notice("first"), notice("second"))
+    alerting.enqueue(notice("first"), notice("second"))
 
     began = time.monotonic()
     notifier.drain(60)
 
-    assert (dags(hook), desk.backlog.waiting) == (["first"], 1)
+    assert (dags(hook), alerting.backlog.waiting) == (["first"], 1)
     assert time.monotonic() - began < 10
 
 
-def test_an_alert_that_always_fails_gives_way_to_the_others(desk, hook):
+def test_an_alert_that_always_fails_gives_way_to_the_others(alerting, hook):
     hook.faults.extend(["error"] * 3)
-    desk.notify(notice("poison"), notice("other", severity=Severity.WARNING))
+    alerting.notify(notice("poison"), notice("other", severity=Severity.WARNING))
     for _ in range(3):
-        desk.after(seconds=30)
+        alerting.after(seconds=30)
 
     assert dags(hook) == ["other", "poison"]
 
 
-def test_a_channel_that_fails_for_ten_minutes_is_broken(desk, hook):
+def test_a_channel_that_fails_for_ten_minutes_is_broken(alerting, hook):
     hook.faults.extend(["error"] * 3)
-    desk.notify(notice())
-    desk.after(minutes=10)
-    assert desk.backlog.broken == {}
+    alerting.notify(notice())
+    alerting.after(minutes=10)
+    assert alerting.backlog.broken == {}
 
-    desk.after(seconds=30)
-    assert desk.backlog.broken == {"team": "HTTP 500 Internal Server Error"}
+    alerting.after(seconds=30)
+    assert alerting.backlog.broken == {"team": "HTTP 500 Internal Server Error"}
 
-    desk.after(seconds=30)
-    assert desk.backlog.broken == {}
+    alerting.after(seconds=30)
+    assert alerting.backlog.broken == {}
 
 
-def test_one_failure_and_a_long_stop_is_not_a_broken_channel(desk, hook):
+def test_one_failure_and_a_long_stop_is_not_a_broken_channel(alerting, hook):
     hook.faults.append("error")
-    desk.notify(notice())
-    desk.notifier.close()
-    desk.now += timedelta(hours=1)
+    alerting.notify(notice())
+    alerting.notifier.close()
+    alerting.now += timedelta(hours=1)
 
-    assert desk.backlog.broken == {}
+    assert alerting.backlog.broken == {}
 
 
-def test_a_channel_that_refuses_every_payload_is_broken(desk, hook):
+def test_a_channel_that_refuses_every_payload_is_broken(alerting, hook):
     hook.faults.extend(["payload"] * 6)
-    desk.notify(notice("a"), notice("b"), notice("c"))
+    alerting.notify(notice("a"), notice("b"), notice("c"))
 
-    assert (len(desk.backlog.parked), list(desk.backlog.broken)) == (3, ["team"])
+    assert (len(alerting.backlog.parked), list(alerting.backlog.broken)) == (3, ["team"])
 
 
-def test_corrected_settings_are_tried_at_once(desk, serve):
+def test_corrected_settings_are_tried_at_once(alerting, serve):
     hook = serve(AlertmanagerReceiver())
-    desk.configure(team=hook.settings | {"token": "wrong"})
-    desk.notify(notice())
-    assert desk.backlog.broken == {"team": "HTTP 401 Unauthorized"}
+    alerting.configure(team=hook.settings | {"token": "wrong"})
+    alerting.notify(notice())
+    assert alerting.backlog.broken == {"team": "HTTP 401 Unauthorized"}
 
-    desk.restart(team=hook.settings).deliver(20)
+    alerting.restart(team=hook.settings).deliver(20)
 
-    assert (len(hook.accepted), desk.backlog.broken) == (1, {})
+    assert (len(hook.accepted), alerting.backlog.broken) == (1, {})
 
 
-def test_a_renamed_pager_still_gets_its_endings(desk, serve):
+def test_a_renamed_pager_still_gets_its_endings(alerting, serve):
     pager = serve(PagerDuty())
-    desk.configure(team=pager.settings)
-    desk.notify(notice(severity=Severity.WARNING))
+    alerting.configure(team=pager.settings)
+    alerting.notify(notice(severity=Severity.WARNING))
 
-    desk.restart(oncall=pager.settings)
-    desk.notify(notice(event=Event.ENDED))
+    alerting.restart(oncall=pager.settings)
+    alerting.notify(notice(event=Event.ENDED))
 
-    assert (pager.pages, pager.open, desk.backlog.waiting) == (1, set(), 0)
+    assert (pager.pages, pager.open, alerting.backlog.waiting) == (1, set(), 0)
 
 
-def test_alerts_for_a_removed_channel_go_to_people_and_never_to_a_pager(desk, hook, serve):
+def test_alerts_for_a_removed_channel_go_to_people_and_never_to_a_pager(alerting, hook, serve):
     slack, pager = serve(SlackWebhook()), serve(PagerDuty())
     hook.refusing = True
-    desk.notify(notice())
-    desk.restart(pager=pager.settings, chat=slack.settings)
-    desk.after(minutes=5)
-    assert desk.backlog.waiting == 1  # a process with the old rule file may still be trying
+    alerting.notify(notice())
+    alerting.restart(pager=pager.settings, chat=slack.settings)
+    alerting.after(minutes=5)
+    assert alerting.backlog.waiting == 1  # a process with the old rule file may still be trying
 
-    desk.after(minutes=1)
+    alerting.after(minutes=1)
 
-    assert (len(slack.accepted), pager.requests, desk.backlog.broken) == (1, 0, {})
-
-
-def test_alerts_for_a_removed_channel_are_parked_when_nobody_can_take_them(desk, hook):
-    desk.notify(notice(), to="gone")
-    desk.after(minutes=1)
-
-    assert desk.backlog.waiting == 0
-    assert [parked.reason for parked in desk.backlog.parked] == ["the channel is no longer in the rule file"]
+    assert (len(slack.accepted), pager.requests, alerting.backlog.broken) == (1, 0, {})
 
 
-def test_pruning_keeps_what_waits_and_what_an_open_incident_needs(desk, hook):
-    desk.enqueue(notice("waiting"))
-    desk.enqueue(notice("parked"), to="gone")
-    open_id = f"open at {desk.airflow_url}"
+def test_alerts_for_a_removed_channel_are_parked_when_nobody_can_take_them(alerting, hook):
+    alerting.notify(notice(), to="gone")
+    alerting.after(minutes=1)
+
+    assert alerting.backlog.waiting == 0
+    assert [parked.reason for parked in alerting.backlog.parked] == [
+        "the channel is no longer in the rule file"
+    ]
+
+
+def test_pruning_keeps_what_waits_and_what_an_open_incident_needs(alerting, hook):
+    alerting.enqueue(notice("waiting"))
+    alerting.enqueue(notice("parked"), to="gone")
+    open_id = f"open at {alerting.airflow_url}"
     names = [open_id, "incident-waiting", "incident-over"]
-    with desk.store.write() as tx:
+    with alerting.store.write() as tx:
         outbox.park_all(tx, "gone", "gone", START)
         incidents.save(tx, [IncidentState(replace(notice().incident, id=open_id), START)])
         for name in names:
@@ -312,4 +314,4 @@ def test_pruning_keeps_what_waits_and_what_an_open_incident_needs(desk, hook):
         outbox.prune(tx, START + timedelta(days=1))
 
         assert set(outbox.find_references(tx, "team", names)) == {open_id, "incident-waiting"}
-    assert (desk.backlog.waiting, desk.backlog.parked) == (1, ())
+    assert (alerting.backlog.waiting, alerting.backlog.parked) == (1, ())

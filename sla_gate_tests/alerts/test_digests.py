@@ -50,7 +50,7 @@ def test_an_ending_never_overtakes_its_held_opening():
     assert [mailing.notices[0].event for mailing in mailings[1:]] == [Event.OPENED, Event.ENDED]
 
 
-def test_a_first_poll_is_one_summary_apart_from_the_news():
+def test_a_first_poll_is_one_summary_apart_from_new_incidents():
     summary, news = merge(at(0, [*many(3, first_poll=True), notice()]))
 
     assert (
@@ -69,33 +69,33 @@ def test_a_digest_lists_criticals_first_and_names_the_shared_error():
     ]
 
 
-def test_200_failures_in_a_minute_are_four_slack_messages_and_delay_no_other_team(desk, serve):
+def test_200_failures_in_a_minute_are_four_slack_messages_and_delay_no_other_team(alerting, serve):
     slack, other = serve(SlackWebhook()), serve(SlackWebhook())
-    desk.configure(team=slack.settings, other=other.settings)
+    alerting.configure(team=slack.settings, other=other.settings)
     storm = many(200)
     for tick in range(12):
-        desk.notify(*storm[17 * tick : 17 * (tick + 1)])
+        alerting.notify(*storm[17 * tick : 17 * (tick + 1)])
         if tick == 6:
-            desk.notify(notice(), to="other")
+            alerting.notify(notice(), to="other")
             assert len(other.accepted) == 1
-        desk.after(seconds=5)
+        alerting.after(seconds=5)
 
-    assert (len(slack.accepted), desk.backlog.waiting) == (4, 0)
+    assert (len(slack.accepted), alerting.backlog.waiting) == (4, 0)
     shown = repr([message["blocks"] for message in slack.accepted])
     assert all(one.incident.dag_id in shown for one in storm)
 
 
-def test_a_digest_of_a_thousand_long_names_fits_slack(desk, serve):
+def test_a_digest_of_a_thousand_long_names_fits_slack(alerting, serve):
     slack = serve(SlackWebhook())
-    desk.configure(team=slack.settings)
-    desk.notify(*(notice(f"{i}_{'x' * 240}") for i in range(1000)))
+    alerting.configure(team=slack.settings)
+    alerting.notify(*(notice(f"{i}_{'x' * 240}") for i in range(1000)))
 
-    assert (slack.requests, desk.backlog.waiting) == (1, 0)
+    assert (slack.requests, alerting.backlog.waiting) == (1, 0)
 
 
-def test_a_pager_gets_every_incident_of_a_storm_by_itself(desk, serve):
+def test_a_pager_gets_every_incident_of_a_storm_by_itself(alerting, serve):
     pager = serve(PagerDuty())
-    desk.configure(team=pager.settings)
-    desk.notify(*many(12))
+    alerting.configure(team=pager.settings)
+    alerting.notify(*many(12))
 
     assert pager.pages == 12

@@ -13,12 +13,12 @@ def monitor(serve):
 
 
 @pytest.fixture
-def pings_after(desk, monitor):
+def pings_after(alerting, monitor):
     """Each call is another process, which polls once."""
 
-    def pings_after(**time):
-        desk.now += timedelta(**time)
-        notifier = desk.configure(f"{monitor.url}/{SECRET}", team={"type": "log"})
+    def pings_after(**duration):
+        alerting.now += timedelta(**duration)
+        notifier = alerting.configure(f"{monitor.url}/{SECRET}", team={"type": "log"})
         notifier.heartbeat()
         notifier.close()
         return len(monitor.accepted)
@@ -30,19 +30,19 @@ def test_processes_ping_once_a_minute_between_them(pings_after):
     assert [pings_after(seconds=seconds) for seconds in (0, 59, 1)] == [1, 1, 2]
 
 
-def test_an_alert_that_waits_over_five_minutes_stops_the_pings_until_it_is_sent(desk, pings_after):
+def test_an_alert_that_waits_over_five_minutes_stops_the_pings_until_it_is_sent(alerting, pings_after):
     pings_after()
-    desk.enqueue(notice())
+    alerting.enqueue(notice())
     assert [pings_after(minutes=5), pings_after(minutes=1)] == [2, 2]
 
-    desk.configure(team={"type": "log"}).deliver(20)
+    alerting.configure(team={"type": "log"}).deliver(20)
     assert pings_after() == 3
 
 
-def test_a_clock_that_is_set_back_neither_stops_the_pings_nor_disguises_a_held_alert(desk, pings_after):
+def test_a_clock_that_is_set_back_neither_stops_the_pings_nor_disguises_a_held_alert(alerting, pings_after):
     assert [pings_after(), pings_after(hours=-3)] == [1, 2]
 
-    desk.enqueue(notice())
+    alerting.enqueue(notice())
     assert pings_after(hours=-3) == 2
 
 
@@ -61,9 +61,9 @@ def test_a_ping_that_was_not_counted_is_logged_without_its_url(monitor, pings_af
     assert SECRET not in caplog.text
 
 
-def test_a_hanging_monitor_does_not_hold_up_the_poll(desk, monitor):
+def test_a_hanging_monitor_does_not_hold_up_the_poll(alerting, monitor):
     monitor.faults.append("hang")
-    notifier = desk.configure(monitor.url, team={"type": "log"})
+    notifier = alerting.configure(monitor.url, team={"type": "log"})
 
     began = time.monotonic()
     notifier.heartbeat()

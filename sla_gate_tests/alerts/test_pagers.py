@@ -8,82 +8,82 @@ from sla_gate_tests.alerts.services import AlertmanagerReceiver, Function, Pager
 
 
 @pytest.fixture
-def pager(desk, serve):
+def pager(alerting, serve):
     pager = serve(PagerDuty())
-    desk.configure(team=pager.settings)
+    alerting.configure(team=pager.settings)
     return pager
 
 
-def test_an_incident_pages_once_and_its_ending_resolves_it(desk, pager):
-    desk.notify(notice(), notice(event=Event.UPDATED), notice(event=Event.REMINDER))
+def test_an_incident_pages_once_and_its_ending_resolves_it(alerting, pager):
+    alerting.notify(notice(), notice(event=Event.UPDATED), notice(event=Event.REMINDER))
     assert (pager.pages, len(pager.open)) == (1, 1)
 
-    desk.notify(notice(event=Event.ENDED))
+    alerting.notify(notice(event=Event.ENDED))
     assert pager.open == set()
 
 
 @pytest.mark.parametrize("event", [Event.PASSED, Event.ENDED])
-def test_what_is_over_never_pages(desk, pager, event):
-    desk.notify(notice(event=event))
+def test_what_is_over_never_pages(alerting, pager, event):
+    alerting.notify(notice(event=event))
 
-    assert (pager.pages, desk.backlog.waiting) == (0, 0)
+    assert (pager.pages, alerting.backlog.waiting) == (0, 0)
 
 
-def test_an_escalation_pages_anew_and_leaves_one_alert_open(desk, pager):
-    desk.notify(notice(severity=Severity.WARNING), notice(event=Event.ESCALATED))
+def test_an_escalation_pages_anew_and_leaves_one_alert_open(alerting, pager):
+    alerting.notify(notice(severity=Severity.WARNING), notice(event=Event.ESCALATED))
     assert (pager.pages, len(pager.open)) == (2, 1)
 
-    desk.notify(notice(event=Event.ENDED))
+    alerting.notify(notice(event=Event.ENDED))
     assert pager.open == set()
 
 
-def test_a_new_page_wakes_people_who_had_acknowledged_the_last(desk, pager):
-    desk.notify(notice(), notice(event=Event.ACKNOWLEDGED, acknowledged_by="ana"))
+def test_a_new_page_wakes_people_who_had_acknowledged_the_last(alerting, pager):
+    alerting.notify(notice(), notice(event=Event.ACKNOWLEDGED, acknowledged_by="ana"))
     assert (pager.pages, len(pager.acknowledged)) == (1, 1)
 
-    desk.notify(notice(event=Event.UPDATED, page=1), notice(event=Event.REMINDER, page=1))
+    alerting.notify(notice(event=Event.UPDATED, page=1), notice(event=Event.REMINDER, page=1))
     assert (pager.pages, len(pager.open), pager.acknowledged) == (2, 1, set())
 
-    desk.notify(notice(event=Event.ENDED, page=1))
+    alerting.notify(notice(event=Event.ENDED, page=1))
     assert pager.open == set()
 
 
-def test_an_acknowledgement_never_pages(desk, pager):
-    desk.notify(notice(event=Event.ACKNOWLEDGED, acknowledged_by="ana"))
+def test_an_acknowledgement_never_pages(alerting, pager):
+    alerting.notify(notice(event=Event.ACKNOWLEDGED, acknowledged_by="ana"))
 
-    assert (pager.pages, desk.backlog.waiting) == (0, 0)
+    assert (pager.pages, alerting.backlog.waiting) == (0, 0)
 
 
-def test_an_escalation_may_be_the_first_message(desk, pager):
-    desk.notify(notice(event=Event.ESCALATED))
+def test_an_escalation_may_be_the_first_message(alerting, pager):
+    alerting.notify(notice(event=Event.ESCALATED))
 
     assert [event["event_action"] for event in pager.accepted] == ["trigger"]
 
 
-def test_a_test_page_is_resolved_even_if_that_fails_at_first(desk, pager):
+def test_a_test_page_is_resolved_even_if_that_fails_at_first(alerting, pager):
     pager.faults.extend([None, "error"])
-    assert desk.notifier.send_test() == {"team": "HTTP 500 Internal Server Error"}
+    assert alerting.notifier.send_test() == {"team": "HTTP 500 Internal Server Error"}
 
-    desk.notifier.deliver(20)
+    alerting.notifier.deliver(20)
 
     assert (pager.pages, pager.open) == (1, set())
 
 
-def test_the_webhook_resolves_the_alert_that_it_fired(desk, serve):
+def test_the_webhook_resolves_the_alert_that_it_fired(alerting, serve):
     hook = serve(AlertmanagerReceiver())
-    desk.configure(team=hook.settings)
-    desk.notify(notice(), notice(event=Event.ENDED), notice("brief", Event.PASSED))
+    alerting.configure(team=hook.settings)
+    alerting.notify(notice(), notice(event=Event.ENDED), notice("brief", Event.PASSED))
 
     fired, ended, passed = (body["alerts"][0] for body in hook.accepted)
     assert [alert["status"] for alert in (fired, ended, passed)] == ["firing", "resolved", "resolved"]
     assert (fired["labels"], fired["fingerprint"]) == (ended["labels"], ended["fingerprint"])
 
 
-def test_a_warning_that_becomes_critical_resolves_its_old_labels_and_nothing_else(desk, serve):
+def test_a_warning_that_becomes_critical_resolves_its_old_labels_and_nothing_else(alerting, serve):
     hook = serve(AlertmanagerReceiver())
-    desk.configure(team=hook.settings)
-    desk.notify(notice(severity=Severity.WARNING), notice(event=Event.ESCALATED))
-    desk.notify(notice(event=Event.REMINDER), notice(event=Event.ENDED))
+    alerting.configure(team=hook.settings)
+    alerting.notify(notice(severity=Severity.WARNING), notice(event=Event.ESCALATED))
+    alerting.notify(notice(event=Event.REMINDER), notice(event=Event.ENDED))
 
     sent = [[(a["labels"]["severity"], a["status"]) for a in body["alerts"]] for body in hook.accepted]
     assert sent == [
@@ -98,10 +98,10 @@ def test_a_warning_that_becomes_critical_resolves_its_old_labels_and_nothing_els
     assert warning["fingerprint"] == critical["fingerprint"] != replaced["fingerprint"]
 
 
-def test_a_function_gets_the_incident_with_its_late_and_blocking_tasks(desk, serve):
+def test_a_function_gets_the_incident_with_its_late_and_blocking_tasks(alerting, serve):
     function = serve(Function())
-    desk.configure(team=function.settings)
-    desk.notify(notice(), notice(event=Event.ENDED))
+    alerting.configure(team=function.settings)
+    alerting.notify(notice(), notice(event=Event.ENDED))
 
     assert function.accepted == [notice().incident, notice(event=Event.ENDED).incident]
 
@@ -110,16 +110,18 @@ async def awaited(incident):
     Function.current.take(incident)
 
 
-def test_an_async_function_is_awaited(desk, serve):
+def test_an_async_function_is_awaited(alerting, serve):
     function = serve(Function())
-    desk.configure(team={"type": "python", "callable": f"{__name__}:awaited"})
-    desk.notify(notice())
+    alerting.configure(team={"type": "python", "callable": f"{__name__}:awaited"})
+    alerting.notify(notice())
 
     assert len(function.accepted) == 1
 
 
-def test_a_function_that_cannot_be_imported_is_a_broken_channel(desk):
-    desk.configure(team={"type": "python", "callable": "no_such_module:alert"})
-    desk.notify(notice())
+def test_a_function_that_cannot_be_imported_is_a_broken_channel(alerting):
+    alerting.configure(team={"type": "python", "callable": "no_such_module:alert"})
+    alerting.notify(notice())
 
-    assert desk.backlog.broken["team"].startswith("cannot import no_such_module:alert: ModuleNotFoundError")
+    assert alerting.backlog.broken["team"].startswith(
+        "cannot import no_such_module:alert: ModuleNotFoundError"
+    )

@@ -2,7 +2,7 @@ import pytest
 
 from sla_gate.config.channels import PagerDutySettings
 from sla_gate.errors import UsageError
-from sla_gate_tests.alerts.fixtures import settings_in
+from sla_gate_tests.alerts.alerting import settings_in
 from sla_gate_tests.alerts.services import SECRET
 
 MAIL = {"type": "email", "host": "127.0.0.1", "from": "a@example.com", "to": "b@example.com"}
@@ -27,18 +27,18 @@ MAIL = {"type": "email", "host": "127.0.0.1", "from": "a@example.com", "to": "b@
         ({"type": "teams"}, "webhook_url"),
     ],
 )
-def test_a_bad_channel_is_refused_with_a_remedy_and_no_secret(desk, channel, remedy):
+def test_a_bad_channel_is_refused_with_a_remedy_and_no_secret(alerting, channel, remedy):
     with pytest.raises(UsageError, match=remedy) as refusal:
-        desk.configure(team=channel)
+        alerting.configure(team=channel)
 
     assert SECRET not in str(refusal.value)
 
 
-def test_only_pagerduty_leaves_out_warnings_unless_it_is_asked_for_them(desk):
+def test_only_pagerduty_leaves_out_warnings_unless_it_is_asked_for_them(alerting):
     pager = {"type": "pagerduty", "routing_key": SECRET, "url": "http://127.0.0.1:1"}
-    desk.configure(pager=pager, loud=pager | {"min_severity": "warning"}, mail=MAIL)
+    alerting.configure(pager=pager, loud=pager | {"min_severity": "warning"}, mail=MAIL)
 
-    lowest = {name: channel.min_severity for name, channel in settings_in(desk.folder).channels.items()}
+    lowest = {name: channel.min_severity for name, channel in settings_in(alerting.folder).channels.items()}
     assert lowest == {"pager": "critical", "loud": "warning", "mail": "warning"}
 
 

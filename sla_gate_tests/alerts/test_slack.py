@@ -10,9 +10,9 @@ FIRST = "1700000000.000010"
 
 
 @pytest.fixture
-def slack(desk, serve):
+def slack(alerting, serve):
     slack = serve(SlackApi())
-    desk.configure(team=slack.settings)
+    alerting.configure(team=slack.settings)
     return slack
 
 
@@ -49,16 +49,16 @@ def test_text_that_slack_would_format_is_sent_literally(fact):
         ("R&D <https://example.net|click> <!here>", "R&amp;D &lt;https://example.net|click&gt; <!here>"),
     ],
 )
-def test_a_mention_keeps_only_slacks_codes_for_people(desk, slack, mention, sent):
-    desk.notify(notice(mention=mention))
+def test_a_mention_keeps_only_slacks_codes_for_people(alerting, slack, mention, sent):
+    alerting.notify(notice(mention=mention))
 
     (body,) = slack.accepted
     assert texts_of(body)[1] == {"type": "mrkdwn", "text": sent}
     assert body["text"].startswith(f"{sent} finance_close failed")
 
 
-def test_a_digest_mentions_each_team_once(desk, slack):
-    desk.notify(
+def test_a_digest_mentions_each_team_once(alerting, slack):
+    alerting.notify(
         *(notice(f"dag_{i}", mention=f"<@U{i % 2}>") for i in range(11)),
         notice("slow", severity=Severity.WARNING),
     )
@@ -71,79 +71,79 @@ def buttons_of(body):
     return [button["action_id"] for block in blocks for button in block["elements"]]
 
 
-def test_buttons_need_an_app_token(desk, slack):
-    desk.notify(notice(allow_rerun=True))
+def test_buttons_need_an_app_token(alerting, slack):
+    alerting.notify(notice(allow_rerun=True))
 
     assert buttons_of(slack.accepted[0]) == []
 
 
-def test_a_team_that_only_waits_for_the_dag_gets_no_buttons(desk, slack):
-    desk.restart(team=slack.settings | {"app_token": "xapp-1"})
-    desk.notify(notice(blocked=True, effects=(notice("report").incident,), effect_count=1))
+def test_a_team_that_only_waits_for_the_dag_gets_no_buttons(alerting, slack):
+    alerting.restart(team=slack.settings | {"app_token": "xapp-1"})
+    alerting.notify(notice(blocked=True, effects=(notice("report").incident,), effect_count=1))
 
     assert buttons_of(slack.accepted[0]) == []
 
 
-def test_the_first_message_keeps_only_the_buttons_that_still_apply(desk, slack):
-    desk.restart(team=slack.settings | {"app_token": "xapp-1"})
+def test_the_first_message_keeps_only_the_buttons_that_still_apply(alerting, slack):
+    alerting.restart(team=slack.settings | {"app_token": "xapp-1"})
     shown = []
     for state in ({}, {"event": Event.ACKNOWLEDGED, "acknowledged_by": "ana"}, {"event": Event.ENDED}):
-        desk.notify(notice("d" * 250, **state, allow_rerun=True))
+        alerting.notify(notice("d" * 250, **state, allow_rerun=True))
         shown.append(buttons_of(slack.shown[FIRST]))
 
     assert shown == [["acknowledge", "snooze", "rerun"], ["snooze", "rerun"], []]
     assert [body.get("reply_broadcast") for body in slack.accepted] == [None, False, False]
 
 
-def test_after_a_short_burst_messages_go_one_a_second(desk, serve):
+def test_after_a_short_burst_messages_go_one_a_second(alerting, serve):
     slack = serve(SlackWebhook())
-    desk.configure(team=slack.settings)
-    desk.notify(*(notice(f"dag_{i}") for i in range(7)))
+    alerting.configure(team=slack.settings)
+    alerting.notify(*(notice(f"dag_{i}") for i in range(7)))
     arrived = [len(slack.accepted)]
     for _ in range(3):
-        desk.after(seconds=1)
+        alerting.after(seconds=1)
         arrived.append(len(slack.accepted))
 
     assert arrived == [4, 5, 6, 7]
 
 
-def test_follow_ups_go_in_the_thread_and_only_bad_news_is_broadcast(desk, slack):
-    desk.notify(notice(), notice(event=Event.ESCALATED), notice(event=Event.ENDED))
+def test_follow_ups_go_in_the_thread_and_only_bad_news_is_broadcast(alerting, slack):
+    alerting.notify(notice(), notice(event=Event.ESCALATED), notice(event=Event.ENDED))
 
     replies = [(body.get("thread_ts"), body.get("reply_broadcast")) for body in slack.accepted]
     assert replies == [(None, None), (FIRST, True), (FIRST, False)]
 
 
-def test_the_first_message_shows_the_ending_and_then_a_reopening(desk, slack):
-    desk.notify(notice(), notice(event=Event.ENDED))
+def test_the_first_message_shows_the_ending_and_then_a_reopening(alerting, slack):
+    alerting.notify(notice(), notice(event=Event.ENDED))
     assert "succeeded again" in slack.shown[FIRST]["text"]
     assert "KeyError" in slack.shown[FIRST]["text"]
 
-    desk.notify(notice(event=Event.REOPENED))
+    alerting.notify(notice(event=Event.REOPENED))
     assert "succeeded again" not in slack.shown[FIRST]["text"]
 
 
-def test_the_first_message_keeps_its_error_and_shows_an_acknowledgement_until_it_lapses(desk, slack):
-    desk.notify(notice(), notice(event=Event.ACKNOWLEDGED, acknowledged_by="ana"))
+def test_the_first_message_keeps_its_error_and_shows_an_acknowledgement_until_it_lapses(alerting, slack):
+    alerting.notify(notice(), notice(event=Event.ACKNOWLEDGED, acknowledged_by="ana"))
     assert "Acknowledged by: ana" in slack.shown[FIRST]["text"]
     assert "KeyError" in slack.shown[FIRST]["text"]
 
-    desk.notify(notice(event=Event.REMINDER, page=1))
+    alerting.notify(notice(event=Event.REMINDER, page=1))
     assert "Acknowledged by" not in slack.shown[FIRST]["text"]
 
 
-def test_a_digest_of_endings_also_marks_the_first_messages(desk, slack):
-    desk.notify(notice("dag_0"))
-    desk.notify(*(notice(f"dag_{i}", Event.ENDED) for i in range(11)))
+def test_a_digest_of_endings_also_marks_the_first_messages(alerting, slack):
+    alerting.notify(notice("dag_0"))
+    alerting.notify(*(notice(f"dag_{i}", Event.ENDED) for i in range(11)))
 
     assert len(slack.accepted) == 2
     assert "succeeded again" in slack.shown[FIRST]["text"]
 
 
 @pytest.mark.parametrize("event", [Event.UPDATED, Event.ESCALATED])
-def test_a_deleted_first_message_is_replaced_by_a_new_thread(desk, slack, event):
-    desk.notify(notice())
+def test_a_deleted_first_message_is_replaced_by_a_new_thread(alerting, slack, event):
+    alerting.notify(notice())
     slack.shown.clear()
-    desk.notify(notice(event=event), notice(event=Event.ENDED))
+    alerting.notify(notice(event=event), notice(event=Event.ENDED))
 
     assert [body.get("thread_ts") for body in slack.accepted] == [None, None, "1700000000.000020"]

@@ -6,15 +6,15 @@ from sla_gate_tests.alerts.services import Teams
 
 
 @pytest.fixture
-def teams(desk, serve):
+def teams(alerting, serve):
     teams = serve(Teams())
-    desk.configure(team=teams.settings)
+    alerting.configure(team=teams.settings)
     return teams
 
 
-def test_text_from_airflow_is_never_markdown_and_only_our_links_are_buttons(desk, teams):
+def test_text_from_airflow_is_never_markdown_and_only_our_links_are_buttons(alerting, teams):
     bait = "[click](https://example.net) **now** <at>General</at>"
-    desk.notify(notice(summary=bait, facts=(Fact("Why", f"{bait} {{{{DATE(2027-01-13T05:00:00Z)}}}}"),)))
+    alerting.notify(notice(summary=bait, facts=(Fact("Why", f"{bait} {{{{DATE(2027-01-13T05:00:00Z)}}}}"),)))
 
     (card,) = teams.accepted
     assert {element["type"] for element in card["body"]} == {"RichTextBlock"}
@@ -23,8 +23,8 @@ def test_text_from_airflow_is_never_markdown_and_only_our_links_are_buttons(desk
     assert [action["url"] for action in card["actions"]] == [LINKS[0].url]
 
 
-def test_an_address_is_a_mention_and_the_rest_is_text(desk, teams):
-    desk.notify(notice(mention="ana_b@example.com, **data** <!subteam^S0123>"))
+def test_an_address_is_a_mention_and_the_rest_is_text(alerting, teams):
+    alerting.notify(notice(mention="ana_b@example.com, **data** <!subteam^S0123>"))
 
     (card,) = teams.accepted
     (person,) = card["msteams"]["entities"]
@@ -33,9 +33,9 @@ def test_an_address_is_a_mention_and_the_rest_is_text(desk, teams):
     assert card["body"][2]["inlines"][1]["text"] == "**data**"
 
 
-def test_a_storm_is_one_card_that_names_every_dag(desk, teams):
+def test_a_storm_is_one_card_that_names_every_dag(alerting, teams):
     names = [f"finance_{number:03}" for number in range(200)]
-    desk.notify(*map(notice, names))
+    alerting.notify(*map(notice, names))
 
     (text,) = teams.texts
     assert [name for name in names if name not in text] == []

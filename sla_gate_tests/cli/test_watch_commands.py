@@ -81,7 +81,7 @@ def test_a_silence_can_be_set_listed_and_lifted(run, served):
         ["resolve", "etl"],
     ],
 )
-def test_muting_nothing_is_refused(run, args):
+def test_a_bad_silence_or_resolve_is_refused(run, args):
     done = run(*args)
 
     assert (done.code, done.out) == (3, "")

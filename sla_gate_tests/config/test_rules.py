@@ -82,7 +82,7 @@ def test_ignored_tasks_are_globs(rule):
     assert not merged.ignores("export")
 
 
-def test_the_latest_result_on_ignore_holds(rule):
+def test_the_last_rule_that_sets_ignore_wins(rule):
     assert rule("sla: 1h", "ignore: true") is None
     assert rule("sla: 1h", "ignore: true", "ignore: false") == DagRule(sla=HOUR)
 

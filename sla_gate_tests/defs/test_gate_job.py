@@ -99,7 +99,7 @@ def gate_job():
 
 
 @pytest.mark.parametrize("steps", [None, ["sla_gate.gated_retry*"]])
-def test_nor_does_a_re_execution_of_automations_run(served, steps):
+def test_a_re_execution_of_an_automated_run_starts_no_retry(served, steps):
     served.rules("dags: [{match: etl, gate: {}}]")
     served.airflow.add_dag("etl")
     served.runs_end("failed")

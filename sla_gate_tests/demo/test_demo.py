@@ -60,7 +60,7 @@ def address(demo, label):
     return re.search(rf"^ +{label} +(\S+)", demo.output, re.MULTILINE)[1]
 
 
-def test_the_walk_shows_each_verdict_and_the_watch(demo):
+def test_the_tour_shows_each_verdict_and_the_watch(demo):
     verdicts = re.findall(r"^ +(HEALTHY|AT_RISK|UNREACHABLE|ERROR)  (\w+)", demo.output, re.MULTILINE)
     assert verdicts == [
         ("HEALTHY", "example_astronauts"),

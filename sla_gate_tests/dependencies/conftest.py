@@ -4,7 +4,7 @@ from sla_gate_tests.dependencies.pipeline import Pipeline
 
 
 @pytest.fixture(autouse=True)
-def no_hidden_fault(caplog):
+def no_logged_exception(caplog):
     """The watch logs a fault in following dependencies, and goes on."""
     yield
     assert not [record.exc_text for record in caplog.get_records("call") if record.exc_info]

@@ -124,7 +124,7 @@ def test_a_sensor_that_sees_the_failure_before_the_watch_does_is_no_page(chain):
     assert chain.sent == ["02:00 data ingest failed", "02:00 finance ingest failed blocked"]
 
 
-def test_a_sensor_that_fails_while_its_upstream_is_well_is_its_own_page(chain3):
+def test_a_sensor_that_fails_while_its_upstream_is_healthy_is_its_own_page(chain3):
     chain3.add("report", "sensor")
     chain3.rules(FRESH)
     chain3.begin()
@@ -240,7 +240,9 @@ def test_a_paused_dag_is_not_waiting_for_anything(chain3):
     [("all", [RATES], True), ("all", [ORDERS], False), ("any", [], False)],
     ids=["AND lacks its asset", "AND has its asset already", "OR has another way"],
 )
-def test_and_and_or(chain, operator, arrived, is_blocked):
+def test_a_failed_producer_blocks_only_a_condition_that_still_needs_its_asset(
+    chain, operator, arrived, is_blocked
+):
     chain.add_source("rates", RATES)
     chain.add("report", "asset")
     chain.airflow.schedule_on("report", {operator: [ORDERS, RATES]})

@@ -57,7 +57,7 @@ def test_too_little_history_gives_no_profile():
 
 
 @pytest.mark.parametrize("change", [{"state": RunState.FAILED}, {"run_type": RunType.BACKFILL}])
-def test_failed_runs_and_backfills_teach_nothing(change):
+def test_failed_runs_and_backfills_give_no_profile(change):
     assert learn(ETL.graph, [(replace(run, **change), tasks) for run, tasks in history(etl_day)]) is None
 
 
@@ -114,7 +114,7 @@ def test_a_steady_task_just_past_its_longest_time_is_expected_to_end_soon():
     assert not result.late
 
 
-def test_one_freak_run_does_not_condemn_a_task_that_outlasts_the_others():
+def test_one_outlier_does_not_make_a_slightly_slow_task_late():
     profile = learn(line("load"), history(lambda day: [task("load", 0, 10 if day else 300)]))
     assert not ask(profile, [task("load", 0)], now=11, deadline=30).late
 

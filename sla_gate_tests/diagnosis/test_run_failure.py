@@ -46,7 +46,7 @@ def test_with_no_reason_the_task_that_never_ran_is_named(replay):
 
 
 @pytest.mark.parametrize(("limit", "owner", "after"), [(3, "scheduler", 3), (3, "ana", 0), (0, "ana", 0)])
-def test_a_pause_is_put_down_to_failures_only_if_the_scheduler_made_it(replay, limit, owner, after):
+def test_a_pause_is_blamed_on_failures_only_if_the_scheduler_made_it(replay, limit, owner, after):
     replay.details = {"max_consecutive_failed_dag_runs": limit}
     replay.events = [replay.event("paused", owner=owner)]
     reason = why_paused(replay.airflow, "orders")

@@ -146,7 +146,7 @@ def test_a_task_that_never_started_has_no_log_to_read(replay):
         (500, "Airflow was too slow to send it, or answered with an error."),
     ],
 )
-def test_a_log_that_cannot_be_had_is_said_to_be_so(replay, status, said):
+def test_a_log_that_cannot_be_read_is_explained(replay, status, said):
     replay.log = httpx.Response(status, json={"detail": "TaskInstance not found"})
     assert replay.facts()["Log"] == said
 

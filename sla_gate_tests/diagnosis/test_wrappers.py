@@ -39,7 +39,7 @@ def test_a_recorded_log_gives_the_error_inside_the_wrapper(replay, name, error, 
     assert diagnosis.cause is cause
 
 
-def test_only_airflow_3_logs_what_a_python_task_s_child_process_prints(replay):
+def test_only_airflow_3_logs_what_a_python_tasks_child_process_prints(replay):
     assert replay.diagnose("child_process").cause is (Cause.MISSING_FILE if replay.fake.major == 3 else None)
 
 

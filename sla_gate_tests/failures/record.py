@@ -35,7 +35,7 @@ def fail(server):
 
 
 def trimmed(server, task):
-    """The log without libraries' frames, start-up chatter and this machine's paths."""
+    """The log without libraries' frames, start-up messages and local paths."""
     path = "/dags/{dag_id}/dagRuns/run/taskInstances/{task_id}/logs/{try_number}".format(**task)
     accept = "text/plain" if server.major == 2 else "application/x-ndjson"
     text = START_UP.sub("", server.request("GET", path, headers={"Accept": accept}).text)

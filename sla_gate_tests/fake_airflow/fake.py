@@ -1,4 +1,4 @@
-"""The fake's front door: versions, logins and faults."""
+"""The fake's HTTP layer: versions, logins and faults."""
 
 import json
 import secrets

@@ -42,8 +42,8 @@ def main(seed):
             run.injected["Airflow upgraded from 2 to 3"] += 1
 
         for last in (upgrade, None):
-            for upheaval in (restart, *[None] * (ROUNDS_A_VERSION - 2), last):
-                run.round(FAULTS_A_ROUND, upheaval=upheaval)
+            for disruption in (restart, *[None] * (ROUNDS_A_VERSION - 2), last):
+                run.round(FAULTS_A_ROUND, disruption=disruption)
                 print(f"{run.injected.total()} faults so far; broken promises: {run.broken}", flush=True)
         for name, count in (*run.injected.most_common(), *run.seen.items()):
             print(f"{count:5}  {name}")

@@ -96,11 +96,11 @@ def _die_at(step):
 
     send = httpx.HTTPTransport.handle_request
 
-    def send_mortally(self, request):
+    def send_or_die(self, request):
         maybe_die()
         response = send(self, request)
         maybe_die()
         return response
 
-    httpx.HTTPTransport.handle_request = send_mortally
+    httpx.HTTPTransport.handle_request = send_or_die
     sa.event.listen(sa.Engine, "commit", maybe_die)

@@ -32,7 +32,7 @@ _processes.set_forkserver_preload([actors.__name__])
 
 
 class FaultRun(ExitStack):
-    """`injected` counts the faults that really struck; `broken` lists the promises that did not hold."""
+    """`injected` counts the faults that took effect; `broken` lists the promises that did not hold."""
 
     def __init__(self, airflow, folder, seed):
         super().__init__()
@@ -46,10 +46,10 @@ class FaultRun(ExitStack):
             self.callback(Path(shutil.copy(IDLE_DAGS, airflow.dags_folder)).unlink)
         eventually(lambda: airflow.request("GET", "/dags/faults_59").is_success)
 
-    def round(self, faults, *, upheaval=None):
+    def round(self, faults, *, disruption=None):
         """A new store and new DAGs: each fails, stays failed through the faults, and is then fixed.
 
-        `upheaval` is called while they are failed, to restart or upgrade Airflow.
+        `disruption` is called while they are failed, to restart or upgrade Airflow.
         """
         dags = [f"faults_{self._rounds * DAGS_A_ROUND + index}" for index in range(DAGS_A_ROUND)]
         self._begin(dags)
@@ -57,14 +57,14 @@ class FaultRun(ExitStack):
         for dag_id in dags:
             self._add_run(dag_id, "bad", "failed")
             failed.append(dag_id)
-            self._suffer(faults // (DAGS_A_ROUND + 1), failed)
-        if upheaval:
-            upheaval(lambda: self._perform(self._act))
+            self._inject_faults(faults // (DAGS_A_ROUND + 1), failed)
+        if disruption:
+            disruption(lambda: self._perform(self._act))
         self._settle()
         self._check_failures(dags)
         for dag_id in dags:
             self._add_run(dag_id, "good", "success")
-        self._suffer(faults // (DAGS_A_ROUND + 1), [])
+        self._inject_faults(faults // (DAGS_A_ROUND + 1), [])
         self._settle()
         self.broken += [
             f"lost recovery of {dag_id}" for dag_id in dags if self._statuses(dag_id)[-1:] != ["resolved"]
@@ -86,7 +86,7 @@ class FaultRun(ExitStack):
         self.injected["clock 5 minutes off, for a whole round"] += bool(self._act.skew)
         self._settle()
 
-    def _suffer(self, count, failed):
+    def _inject_faults(self, count, failed):
         goal = self.injected.total() + count
         while self.injected.total() < goal:
             fault = self.random.choice(FAULTS)
@@ -94,10 +94,10 @@ class FaultRun(ExitStack):
             act = replace(
                 self._act, gate=(failed[-1], "bad") if gated else None, sweeping=self.random.random() < 0.3
             )
-            self.injected[fault] += self._strike(fault, act)
+            self.injected[fault] += self._inject(fault, act)
 
-    def _strike(self, fault, act):
-        """Whether the fault struck: an act can end before the step that was chosen for it."""
+    def _inject(self, fault, act):
+        """Whether the fault took effect: an act can end before the step that was chosen for it."""
         if fault in NETWORK_FAULTS:
             at_the_post = bool(act.gate) and self.random.random() < 0.4
             skip = 0 if at_the_post else self.random.randrange(8)
@@ -110,11 +110,11 @@ class FaultRun(ExitStack):
             return self._perform(replace(act, kill_at=self.random.randrange(45))) == [-signal.SIGKILL]
         if fault == "two watchers":
             return bool(self._perform(act, act))
-        with self._spoilt_store(fault):
+        with self._faulty_store(fault):
             return bool(self._perform(replace(act, disk_full=fault == "store full")))
 
     @contextmanager
-    def _spoilt_store(self, fault):
+    def _faulty_store(self, fault):
         file = self._act.folder / "home" / "sla-gate.db"
         with ExitStack() as stack:
             if fault == "store locked":

@@ -1,4 +1,4 @@
-"""A proxy that spoils one chosen request on its way to Airflow or back."""
+"""A proxy that injects a fault into one chosen request to Airflow, or into its reply."""
 
 import threading
 import time
@@ -46,7 +46,9 @@ class Proxy:
             # As a careless gateway would, it echoes the request's credentials.
             return httpx.Response(200, html=f"<pre>Sign in. You sent {dict(request.headers)}</pre>")
         if fault in ("cut body", "slow body"):
-            return httpx.Response(reply.status_code, headers=headers, content=_spoilt(reply.content, fault))
+            return httpx.Response(
+                reply.status_code, headers=headers, content=_cut_or_slow(reply.content, fault)
+            )
         return httpx.Response(reply.status_code, headers=headers, content=reply.content)
 
     def _take(self, request):
@@ -67,7 +69,7 @@ class Proxy:
         return self._http.request(request.method, url, headers=headers, content=request.content)
 
 
-def _spoilt(body, fault):
+def _cut_or_slow(body, fault):
     yield body[: len(body) // 2]
     if fault == "slow body":
         time.sleep(1)

@@ -189,7 +189,7 @@ def test_each_bad_verdict_is_alerted_though_the_incident_is_open(scene):
     assert [m.event for m in scene.messages] == ["opened", "updated"]
 
 
-def test_a_run_is_announced_once_whether_the_gate_or_the_watch_sees_it_first(either):
+def test_a_run_is_alerted_once_whether_the_gate_or_the_watch_sees_it_first(either):
     either.airflow.add_dag("etl")
     either.poll()
     either.fail("etl", "watched_first")

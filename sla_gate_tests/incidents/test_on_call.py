@@ -131,7 +131,7 @@ def test_an_id_is_found_as_people_paste_it(scene):
 
 
 @pytest.mark.parametrize("damage", ["{", '{"detail": {"tag": "gone"}}'])
-def test_a_damaged_incident_stops_no_other_and_heals(scene, damage):
+def test_a_damaged_incident_stops_no_other_and_is_rewritten(scene, damage):
     record(scene, condition(Kind.MISSED))
     with scene.store.write() as tx:
         tx.update(tables.incidents, finding=damage)

@@ -75,7 +75,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("polls", CASES.values(), ids=CASES)
-def test_messages(tracking, polls):
+def test_each_poll_sends_only_the_expected_messages(tracking, polls):
     assert [tracking.events(minute, *seen) for minute, seen, _ in polls] == [sent for *_, sent in polls]
 
 
@@ -100,7 +100,7 @@ def test_after_resolve_only_something_new_or_worse_alerts(tracking, resolved, th
 
 
 @pytest.mark.parametrize("every", [20, 60, 120])
-def test_a_dag_that_keeps_failing_and_healing_is_one_incident(tracking, every):
+def test_a_dag_that_keeps_failing_and_recovering_is_one_incident(tracking, every):
     sent = []
     for minute in range(0, 360, 10):
         sent += tracking.events(minute, good_run(minute) if minute % every else bad_run(minute))

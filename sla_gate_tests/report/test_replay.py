@@ -39,7 +39,7 @@ def replayed(scene, since):
 
 
 def live_through_random_runs(scene, random, hours):
-    """Half-hourly runs that overlap, fail and overrun. All falls on the steps at which the watch looks."""
+    """Half-hourly runs that overlap, fail and overrun. Every change is at the time of a poll."""
     airflow, script = scene.airflow, defaultdict(list)
     for dag_id in ("timed", "due", "clocked"):
         graph = {"load": ("publish",), "publish": ()}
@@ -62,7 +62,7 @@ def live_through_random_runs(scene, random, hours):
         for action in script[moment]:
             action()
         scene.poll()
-        scene.until(moment + MINUTE)  # when the watch looks again at what it found
+        scene.until(moment + MINUTE)  # when the watch checks its findings again
 
 
 def story(messages):

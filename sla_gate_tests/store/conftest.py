@@ -41,5 +41,5 @@ def open_store(tmp_path, file):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def short_lock_wait(monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.2)

@@ -14,7 +14,7 @@ from sla_gate.store import StoreError, cursor, incidents, sqlite, tables
 from sla_gate_tests.store.shared import NOW, note, notes
 
 
-def test_a_locked_store_can_be_read_and_is_written_once_it_is_free(impatient, open_store, url):
+def test_a_locked_store_can_be_read_and_is_written_once_it_is_free(short_lock_wait, open_store, url):
     store, other = open_store(url), open_store(url)
     with other.write():
         with pytest.raises(StoreError, match="lock"):

@@ -1,4 +1,4 @@
-"""What only a database server can do to us."""
+"""Faults and races that only a database server has."""
 
 import os
 import subprocess

@@ -50,7 +50,7 @@ def test_processes_that_open_a_new_store_at_once_all_get_the_same_one(race, open
     assert sorted(notes(open_store(url))) == [str(number) for number in range(RACERS)]
 
 
-def test_no_process_trips_over_anothers_switch_to_wal(race, open_store, tmp_path):
+def test_no_process_fails_while_another_switches_to_wal(race, open_store, tmp_path):
     for attempt in range(15):
         url = f"sqlite:///{tmp_path / f'{attempt}.db'}"
         race(open_and_write, url)

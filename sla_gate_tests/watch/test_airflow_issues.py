@@ -311,7 +311,7 @@ def test_a_failed_task_is_found_on_pages_that_overlap(either):  # apache/airflow
     assert "render[100]" in either.alerts[0].text
 
 
-def test_a_token_is_renewed_in_silence(either):  # dagster-io/dagster#31505
+def test_a_token_is_renewed_without_an_alert(either):  # dagster-io/dagster#31505
     either.airflow.add_dag("etl")
     either.begin("05:00")
     either.airflow.expire_tokens()

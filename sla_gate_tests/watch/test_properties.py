@@ -40,7 +40,7 @@ class History:
         self.scene.now += timedelta(seconds=30)
 
     def maybe_clear(self):
-        """Call after a pass: no reader can know of a failure that was cleared before it looked."""
+        """Call after a pass: no reader can know of a failure that was cleared before it polled."""
         if self.failed and self.random.random() < 0.2:
             self.going.append(self.failed.pop())
             self.airflow.clear_run(*self.going[-1])

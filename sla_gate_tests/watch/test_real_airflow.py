@@ -17,7 +17,7 @@ from datetime import datetime
 from airflow import DAG
 dag = DAG("watch_fragile", schedule=None, start_date=datetime(2024, 1, 1))
 """
-A_SWEEP_AND_MORE = 120
+WAIT_SECONDS = 120
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_each_kind_of_trouble_is_reported_with_its_reason_and_ends_when_fixed(ai
             texts = [json.dumps(message.payload, ensure_ascii=False) for message in inbox.messages]
             return [text for text in texts if all(word in text for word in words)]
 
-        return eventually(matching, A_SWEEP_AND_MORE)
+        return eventually(matching, WAIT_SECONDS)
 
     trigger("watch_cleared")
     await_alert("watch_cleared failed in task load", "FileNotFoundError")

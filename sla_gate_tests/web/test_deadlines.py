@@ -10,7 +10,7 @@ HOUR = timedelta(hours=1)
 
 
 @pytest.fixture(autouse=True)
-def no_reading_in_turn(monkeypatch):
+def no_routine_rereads(monkeypatch):
     """So that each test also shows that its change is noticed among thousands of DAGs."""
     monkeypatch.setattr("sla_gate.web.outlooks._READ_IN_TURN", 0)
 

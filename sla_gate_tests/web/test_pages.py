@@ -64,7 +64,7 @@ def test_the_report_takes_a_pattern_and_leads_to_the_dags_page(board, incident):
 
 
 @pytest.mark.parametrize("query", ["since=soon", "by=colour", "match=team:x"])
-def test_a_bad_question_to_the_report_gets_a_message(board, query):
+def test_a_bad_query_to_the_report_is_refused(board, query):
     assert board.get(f"/report?{query}").status_code == 400
 
 
@@ -97,7 +97,7 @@ def test_promtool_accepts_the_metrics_and_the_examples_in_the_docs(board, incide
         )
 
 
-def test_a_store_that_cannot_be_read_is_no_good_news(scene, board):
+def test_a_store_that_cannot_be_read_is_not_shown_as_healthy(scene, board):
     scene.begin("01:00")
     failure(scene)
     with scene.store.write() as tx:

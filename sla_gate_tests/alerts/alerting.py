@@ -27,7 +27,7 @@ def settings_in(folder):
     return load_settings(folder / "sla-gate.yaml", {"SLA_GATE_HOME": str(folder), **database})
 
 
-class Desk:
+class Alerting:
     def __init__(self, folder):
         self.folder = folder
         self.now = START
