@@ -127,13 +127,15 @@ def test_a_proxys_404_never_means_that_the_dag_is_gone(fake, airflow):
 
 
 @pytest.mark.parametrize("read", READS)
-def test_reads_keep_working_across_an_upgrade_of_airflow(read):
-    fake = FakeAirflow(2)
+def test_reads_keep_working_across_an_upgrade_of_airflow(read, clock):
+    fake = FakeAirflow(2, clock)
     fake.add_run("orders", "r")
     airflow = fake.client()
     airflow.dags()
     fake.major = 3
-    assert getattr(airflow, read)(*READS[read]) is not None
+    answer = getattr(airflow, read)(*READS[read])
+    assert answer is not None
+    assert answer == getattr(fake.client(), read)(*READS[read])
     assert airflow.version() == fake.version
 
 

@@ -43,7 +43,8 @@ def test_logs_are_read_in_parallel(replay, settings, monkeypatch):
         return recorded(replay.version, "exception")
 
     replay.log = log
-    assert all(finding.diagnosis.error for finding in enriched(replay, settings, enrich.PARALLEL_READS))
+    errors = [finding.diagnosis.error for finding in enriched(replay, settings, enrich.PARALLEL_READS)]
+    assert errors == ["KeyError: 'region'"] * enrich.PARALLEL_READS
 
 
 def test_stalled_logs_are_left_pending_and_their_start_is_not_blamed(replay, settings, monkeypatch):
@@ -57,6 +58,7 @@ def test_stalled_logs_are_left_pending_and_their_start_is_not_blamed(replay, set
     replay.log = stalling
     findings = enriched(replay, settings, 200)
     released.set()
+    assert len(findings) == 200
     assert len(replay.requests) <= enrich.PARALLEL_READS
     for finding in findings:
         assert texts(finding.diagnosis) == {

@@ -140,6 +140,7 @@ def test_a_page_that_does_not_come_loses_no_run(scene):
 
     scene.airflow.transport.handler = flaky
     assert figures(scene)["orders"].tally.runs == 250
+    assert list(refusals) == []
 
 
 def test_nothing_is_recorded_from_runs_whose_failed_tasks_could_not_be_read(scene):

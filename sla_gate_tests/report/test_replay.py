@@ -160,7 +160,7 @@ def test_a_replay_includes_the_forecast(either, minutes, warned):
 @pytest.mark.parametrize(
     "limits", ["sla: auto", "sla: 17m, deadline: '09:15', finish_within: 6h, fresh_within: 70m"]
 )
-@pytest.mark.parametrize("seed", range(SEEDS // 2))
+@pytest.mark.parametrize("seed", range(max(SEEDS // 2, 1)))
 def test_passing_over_routine_runs_changes_no_message(scene, monkeypatch, seed, limits):
     scene.rules(f"dags: [{{match: '*', {limits}}}]")
     scene.airflow.add_dag("orders", schedule="0 * * * *", next_due=scene.now)

@@ -69,7 +69,7 @@ def test_no_get_changes_anything(scene, board, incident):
     scene.rules("dags: [{match: '*', allow_rerun: true}]")
     before = scene.incidents
     for action in ("acknowledge", "snooze", "resolve", "rerun"):
-        board.get(f"/incidents/{incident.id}/{action}")
+        assert board.get(f"/incidents/{incident.id}/{action}").status_code in (200, 405), action
     assert (scene.incidents, scene.airflow.clears) == (before, [])
 
 
