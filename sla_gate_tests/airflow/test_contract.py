@@ -1,4 +1,4 @@
-"""What the client may rely on. The same tests run on the fake and on real Airflow, so the two cannot drift."""
+"""What the client may rely on. The same tests run on the fake and on real Airflow, to keep the two alike."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
