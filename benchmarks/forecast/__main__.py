@@ -3,9 +3,10 @@
 from argparse import ArgumentParser
 from statistics import mean
 
-from benchmarks.forecast.scores import COLUMNS, RULES, paired, print_table, scores
+from benchmarks.forecast.scores import COLUMNS, RULES, paired, scores
 from benchmarks.forecast.shapes import SHAPES
 from benchmarks.forecast.trials import trials
+from benchmarks.results import print_table
 
 SEEDS = {"tuning": range(40), "scoring": range(1000, 1040)}
 
@@ -22,7 +23,7 @@ def main() -> None:
     readings = [trial.readings for trial in everything]
     print(
         f"Simulated data: {len(everything)} runs, {sum(t.missed for t in everything)} misses, "
-        f"{mean(readings):.1f} readings a run (most: {max(readings)})."
+        f"{mean(readings):.1f} readings a run (most: {max(readings)}).\n"
     )
     print_table(("Rule", *COLUMNS), [(rule, *scores(everything, rule)) for rule in RULES])
     print_table(

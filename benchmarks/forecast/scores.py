@@ -34,9 +34,3 @@ def share(part: int, whole: int) -> str:
 
 def minutes(leads: Sequence[float]) -> str:
     return f"{median(leads) / 60:.1f} min" if leads else "-"
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    print()
-    for cells in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(cells)} |")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, median
 
-from benchmarks.forecast.scores import COLUMNS, RULES, paired, print_table, scores, share
+from benchmarks.forecast.scores import COLUMNS, RULES, paired, scores, share
 from benchmarks.forecast.traces import files, forecasts
 from benchmarks.forecast.traces.limits import Limited, limited
+from benchmarks.results import print_table
 
 STRETCHES = (2, 3, 10)
 
