@@ -233,3 +233,29 @@ def test_a_first_run_that_skips_everything_is_a_warning(either):
     end(either, after=MINUTE, wait="skipped", load="skipped")
 
     assert alerts(either) == ["Wed 05:01 empty warning"]
+
+
+def test_a_rerun_for_older_data_that_ends_after_the_newer_run_makes_nothing_fresh(scene):
+    scheduled(scene, "fresh_within: 25h")
+    scene.airflow.clear_run("etl", "past_0112_0500")
+    scene.airflow.update_run("etl", "past_0112_0500", "running")
+    start(scene, following=2 * DAY)
+    end(scene)
+    end(scene, "past_0112_0500", after=3 * HOUR)
+    jump(scene, scene.time("06:21") + DAY)
+
+    assert alerts(scene) == ["Thu 06:20 stale critical"]
+
+
+def test_a_met_deadline_does_not_page_when_the_watch_comes_back_to_a_dead_scheduler(scene):
+    scheduled(scene, "deadline: '06:00'")
+    past_run(scene, scene.time("05:00"))
+    scene.now = scene.time("05:30")
+    for index in range(500):
+        scene.airflow.add_run("other", f"run{index}", "success")
+    scene.airflow.set_health("scheduler", False, last_heartbeat=scene.now)
+    scene.slow_down(1)
+    scene.begin("06:00:20")
+    scene.until("06:05", every=MINUTE / 6)
+
+    assert [message.kind for message in scene.messages] == ["airflow_down"]

@@ -171,7 +171,9 @@ def _has_waited_enough(context: DagContext, occurrence: Occurrence) -> bool:
     if occurrence.at < context.watched_since:
         return False
     asked_at = max(occurrence.at, context.facts.deferred_since or context.now)
-    return bool(context.visibility.outage) or context.now >= asked_at + context.visibility.grace
+    visibility = context.visibility
+    # With only the scheduler down, the answer is still on its way.
+    return bool(visibility.outage and not visibility.polled) or context.now >= asked_at + visibility.grace
 
 
 def _meets(context: DagContext, occurrence: Occurrence, attempt: Attempt) -> bool | None:

@@ -86,13 +86,12 @@ def _freshness(context: DagContext, limit: timedelta) -> None:
 def _last_success(context: DagContext) -> tuple[datetime | None, bool]:
     """When the newest data was last delivered, and whether no later run is still in doubt."""
     green = [one for one in context.facts.attempts if one.run.state is RunState.SUCCESS and one.run.ended]
+    green.sort(key=lambda one: one.run.ended or context.now, reverse=True)
     sure = True
-    for attempt in sorted(green, key=lambda one: one.run.ended or context.now, reverse=True):
+    for index, attempt in enumerate(green):
         run = attempt.run
         started_before = (one for one in context.runs if one.run.due <= run.attempt and context.is_owed(one))
-        delivered = (
-            one for one in green if one.run.ended and one.run.ended <= run.attempt and context.is_owed(one)
-        )
+        delivered = (one for one in green[index + 1 :] if one.worked is not False and context.is_owed(one))
         newest = max(
             (one.run.covers for one in (delivered if context.is_owed(attempt) else started_before)),
             default=None,
