@@ -11,6 +11,7 @@ from sla_gate.model.progress import API, LOGIN, Outage, Progress
 ALWAYS_NEEDED = ("database", "scheduler")
 # A component whose last heartbeat came this long before the watch began was shut down on purpose.
 RETIRED_AFTER = timedelta(days=1)
+NOTICED_WITHIN = timedelta(minutes=1)  # a job can meet an outage before the poll does
 
 
 def note_error(progress: Progress, error: AirflowError, now: datetime) -> None:
@@ -22,9 +23,13 @@ def note_error(progress: Progress, error: AirflowError, now: datetime) -> None:
 
 
 def note_answer(progress: Progress, now: datetime) -> None:
-    progress.outages.pop(LOGIN, None)
-    if progress.outages.pop(API, None):
+    if API in progress.outages:
         progress.health_at, progress.restarted_at = None, now
+    for name in (LOGIN, API):
+        if outage := progress.outages.pop(name, None):
+            # The outage explains the jobs that began to fail with it.
+            began = outage.since - NOTICED_WITHIN
+            progress.failing = {job: one for job, one in progress.failing.items() if one.since < began}
 
 
 def read_health(airflow: Airflow, progress: Progress, *, runs_going: bool) -> None:

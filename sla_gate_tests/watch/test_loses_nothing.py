@@ -165,6 +165,20 @@ def test_a_list_that_keeps_failing_is_an_incident_and_failures_are_still_sent(sc
     assert sorted(m.kind for m in scene.alerts if m.event == "opened") == ["failed", "watch_degraded"]
 
 
+def test_a_job_that_failed_as_an_outage_began_is_no_incident_once_it_is_over(scene):
+    scene.airflow.add_dag("etl")
+    scene.poll()
+    scene.airflow.fail_next(3, 502, matching="importErrors")
+    scene.until("00:01")
+    scene.airflow.down = True
+    scene.until("00:05", every=10 * SECOND)
+    scene.airflow.down = False
+    scene.slow_down(1.6)
+    scene.until("00:08", every=10 * SECOND)
+
+    assert {message.kind for message in scene.messages} == {"airflow_down"}
+
+
 def test_reconciling_that_keeps_timing_out_is_an_incident_while_new_runs_keep_coming(scene):
     scene.airflow.add_dag("etl")
     scene.poll()

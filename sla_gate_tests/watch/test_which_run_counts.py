@@ -247,6 +247,19 @@ def test_a_rerun_for_older_data_that_ends_after_the_newer_run_makes_nothing_fres
     assert alerts(scene) == ["Thu 06:20 stale critical"]
 
 
+def test_nor_does_a_backfill_that_began_before_the_newer_run_was_due(scene):
+    scheduled(scene, "fresh_within: 25h")
+    before = scene.now - MINUTE
+    data = {"logical_date": before - DAY, "data_interval": (before - DAY, before)}
+    scene.airflow.add_run("etl", "backfill", "running", run_type="backfill", started=before, **data)
+    start(scene, following=2 * DAY)
+    end(scene)
+    end(scene, "backfill", after=3 * HOUR)
+    jump(scene, scene.time("06:21") + DAY)
+
+    assert alerts(scene) == ["Thu 06:20 stale critical"]
+
+
 def test_a_met_deadline_does_not_page_when_the_watch_comes_back_to_a_dead_scheduler(scene):
     scheduled(scene, "deadline: '06:00'")
     past_run(scene, scene.time("05:00"))

@@ -90,13 +90,10 @@ def _last_success(context: DagContext) -> tuple[datetime | None, bool]:
     sure = True
     for index, attempt in enumerate(green):
         run = attempt.run
-        started_before = (one for one in context.runs if one.run.due <= run.attempt and context.is_owed(one))
-        delivered = (one for one in green[index + 1 :] if one.worked is not False and context.is_owed(one))
-        newest = max(
-            (one.run.covers for one in (delivered if context.is_owed(attempt) else started_before)),
-            default=None,
-        )
-        if newest and run.covers < newest:
+        # A run that stands in for owed ones must also cover those that were due when it began.
+        due = [] if context.is_owed(attempt) else [one for one in context.runs if one.run.due <= run.attempt]
+        delivered = [one for one in green[index + 1 :] if one.worked is not False]
+        if any(context.is_owed(one) and one.run.covers > run.covers for one in (*due, *delivered)):
             continue
         work = work_of(context, attempt, prove=context.facts.has_incident and attempt.latest)
         if work is Work.DONE:
