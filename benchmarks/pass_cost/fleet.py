@@ -1,5 +1,6 @@
 """A real Airflow with many DAGs, whose runs are written straight into its database."""
 
+import pickle
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -55,6 +56,7 @@ class Fleet:
         task = both | {"task_id": "work", "pool": "default_pool", "pool_slots": 1, "priority_weight": 1}
         task |= {"state": "success" if finished else "up_for_retry", "end_date": end}
         task |= {"try_number": 1, "max_tries": 1, "hostname": "", "unixname": ""}
+        task |= {"executor_config": pickle.dumps({})}  # without one, Airflow cannot list the task
         if self.airflow.major == 2:
             run |= {"execution_date": start, "external_trigger": True}
         else:
