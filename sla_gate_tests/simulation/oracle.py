@@ -15,6 +15,7 @@ START_WITHIN = 10 * MINUTE
 GRACE = 2 * MINUTE
 ALLOWANCE = 10 * MINUTE  # one round of reconciling, a late commit and the grace
 SLOW_REQUESTS = 60  # on a slow Airflow, the time of so many requests is added
+SLOW_REQUESTS_A_DAG = 2
 LEAST_RUNS_FOR_A_RHYTHM = 5
 
 
@@ -36,9 +37,10 @@ class Problem:
 
 def seen_by(plan, moment):
     """When a watch must know of what happened at `moment`: it has then had the allowance without a break."""
+    requests = SLOW_REQUESTS + SLOW_REQUESTS_A_DAG * len(plan.dags)
     while True:
         slow = [one.seconds for one in plan.all(p.SlowReplies) if one.overlaps(moment, moment + HOUR)]
-        end = moment + ALLOWANCE + max(slow, default=0) * SLOW_REQUESTS * SECOND
+        end = moment + ALLOWANCE + max(slow, default=0) * requests * SECOND
         gaps = [one for one in plan.all(p.ApiOutage, p.WatchStopped) if one.start < end and moment < one.end]
         if not gaps:
             return end

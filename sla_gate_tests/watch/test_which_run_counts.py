@@ -260,6 +260,18 @@ def test_nor_does_a_backfill_that_began_before_the_newer_run_was_due(scene):
     assert alerts(scene) == ["Thu 06:20 stale critical"]
 
 
+def test_a_deadline_that_passed_hours_before_the_watch_came_back_waits_for_the_answer(scene):
+    scheduled(scene, "deadline: '06:00'")
+    start(scene)
+    scene.now = scene.time("05:20")
+    scene.airflow.update_run("etl", "today", "success")
+    scene.airflow.fail_next(10_000, 500, matching="taskInstances")
+    scene.begin("12:00")
+    scene.until("12:10")
+
+    assert [message.kind for message in scene.messages] == ["watch_degraded"]
+
+
 def test_a_met_deadline_does_not_page_when_the_watch_comes_back_to_a_dead_scheduler(scene):
     scheduled(scene, "deadline: '06:00'")
     past_run(scene, scene.time("05:00"))

@@ -19,6 +19,7 @@ from sla_gate.humanize import format_time
 from sla_gate.model import DeadlineRecord, Detail, Fact, Finding, Kind, Result, Run, RunState
 from sla_gate.model.mirror import Attempt
 
+STILL_URGENT_FOR = timedelta(hours=1)
 _SECOND = timedelta(seconds=1)
 
 
@@ -172,8 +173,10 @@ def _has_waited_enough(context: DagContext, occurrence: Occurrence) -> bool:
         return False
     asked_at = max(occurrence.at, context.facts.deferred_since or context.now)
     visibility = context.visibility
-    # With only the scheduler down, the answer is still on its way.
-    return bool(visibility.outage and not visibility.polled) or context.now >= asked_at + visibility.grace
+    if visibility.outage and not visibility.polled:
+        return True
+    # The answer is on its way. A deadline that passed long ago can wait for it: `watch_degraded` shows that.
+    return asked_at - occurrence.at < STILL_URGENT_FOR and context.now >= asked_at + visibility.grace
 
 
 def _meets(context: DagContext, occurrence: Occurrence, attempt: Attempt) -> bool | None:
