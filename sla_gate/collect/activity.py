@@ -115,8 +115,8 @@ class Activity:
                 key: min(task.started or task.waiting_since or now for task in of_run)
                 for key, of_run in tasks.by_run(left).items()
             }
-            runs.mark_unread(tx, since)
-            self._has_missed_a_run |= len(runs.last_attempts(tx, since)) < len(since)
+            unknown = runs.mark_unread(tx, since)
+            self._has_missed_a_run |= bool(unknown)
         self._remember("tasks", listing)
 
     def _is_news(self, name: str, reading: Hashable) -> bool:

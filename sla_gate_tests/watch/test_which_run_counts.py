@@ -235,26 +235,26 @@ def test_a_first_run_that_skips_everything_is_a_warning(either):
     assert alerts(either) == ["Wed 05:01 empty warning"]
 
 
-def test_a_rerun_for_older_data_that_ends_after_the_newer_run_makes_nothing_fresh(scene):
-    scheduled(scene, "fresh_within: 25h")
+def rerun_of_yesterday(scene):
     scene.airflow.clear_run("etl", "past_0112_0500")
     scene.airflow.update_run("etl", "past_0112_0500", "running")
-    start(scene, following=2 * DAY)
-    end(scene)
-    end(scene, "past_0112_0500", after=3 * HOUR)
-    jump(scene, scene.time("06:21") + DAY)
-
-    assert alerts(scene) == ["Thu 06:20 stale critical"]
+    return "past_0112_0500"
 
 
-def test_nor_does_a_backfill_that_began_before_the_newer_run_was_due(scene):
-    scheduled(scene, "fresh_within: 25h")
+def backfill_from_before_the_run_was_due(scene):
     before = scene.now - MINUTE
     data = {"logical_date": before - DAY, "data_interval": (before - DAY, before)}
     scene.airflow.add_run("etl", "backfill", "running", run_type="backfill", started=before, **data)
+    return "backfill"
+
+
+@pytest.mark.parametrize("start_older", [rerun_of_yesterday, backfill_from_before_the_run_was_due])
+def test_a_run_for_older_data_that_ends_after_the_newer_run_makes_nothing_fresh(scene, start_older):
+    scheduled(scene, "fresh_within: 25h")
+    older = start_older(scene)
     start(scene, following=2 * DAY)
     end(scene)
-    end(scene, "backfill", after=3 * HOUR)
+    end(scene, older, after=3 * HOUR)
     jump(scene, scene.time("06:21") + DAY)
 
     assert alerts(scene) == ["Thu 06:20 stale critical"]

@@ -146,8 +146,8 @@ def stop_reading_failures(tx: Transaction, run: Run) -> None:
     amend(tx, {(run.dag_id, run.run_id): {"pending" if run.finished else "unread_since": None}})
 
 
-def mark_unread(tx: Transaction, since: dict[RunKey, datetime]) -> None:
-    """Tasks of these unfinished runs may have failed since then."""
+def mark_unread(tx: Transaction, since: dict[RunKey, datetime]) -> set[RunKey]:
+    """Tasks of these unfinished runs may have failed since then. Returns those that the mirror lacks."""
     known = last_attempts(tx, since)
     changes = {
         key: {"unread_since": min(since[key], attempt.unread_since or since[key])}
@@ -155,6 +155,7 @@ def mark_unread(tx: Transaction, since: dict[RunKey, datetime]) -> None:
         if not attempt.run.finished
     }
     amend(tx, changes, wake=False)
+    return since.keys() - known.keys()
 
 
 def amend(
