@@ -20,6 +20,7 @@ from sla_gate.model import (
     TaskGraph,
     TaskNode,
 )
+from sla_gate.model.airflow import DEFAULT_POOL
 from sla_gate.redaction import shorten
 
 Release = tuple[int, int]
@@ -167,7 +168,7 @@ class TaskRow(BaseModel):
     region_index: int | None = None
     try_number: int = 0
     max_tries: int | None = None  # in truth the number of retries
-    pool: str = "default_pool"
+    pool: str = DEFAULT_POOL
     operator: str | None = None
     scheduled_when: Time | None = None
     queued_when: Time | None = None

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from sla_gate.config import DagRule
 from sla_gate.model import Dag, Finding, ImportFault, Pool, Run, RunState, RunType, Task, TaskGraph
+from sla_gate.model.dependencies import Edge, EdgeKind
 from sla_gate.model.mirror import Attempt, MirroredDag
 from sla_gate.model.problem import Ending, Problem
 from sla_gate.model.progress import DagTrouble
@@ -48,9 +49,18 @@ class DagFacts:
     problems: Callable[[], Sequence[Problem]] = tuple
     open_problems: Callable[[], Sequence[Problem]] = tuple  # all of them, which may be thousands
     open_keys: Callable[[], Container[str]] = tuple  # of those, which are far quicker to read
-    is_triggered: bool = False  # by a task of another DAG
-    has_upstream: bool = False  # it waits for another DAG, in any way
+    edges: Sequence[Edge] = ()  # from the other DAGs that it waits for
     deferred_since: datetime | None = None  # since when something that is due could not be evaluated
+
+    @property
+    def is_triggered(self) -> bool:
+        """Whether a task of another DAG starts it."""
+        return any(edge.kind is EdgeKind.TRIGGER for edge in self.edges)
+
+    @property
+    def sensors(self) -> set[str]:
+        """The ids of its tasks that wait for another DAG."""
+        return {edge.task_id for edge in self.edges if edge.kind is EdgeKind.SENSOR}
 
 
 def possible_repairs(attempts: Iterable[Attempt]) -> list[Run]:

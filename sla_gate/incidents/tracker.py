@@ -163,6 +163,7 @@ class IncidentTracker:
 
     def _finish(self) -> None:
         """Stores the problems, and leaves each state as it would be read again."""
+        causes = {state.incident.finding.caused_by for state in self.states if state.is_open}
         for state in self.states:
             self._store(state)
             _keep_few_problems(state)
@@ -172,6 +173,7 @@ class IncidentTracker:
                 ended_at is None
                 or state.due_at
                 or state.dismissed
+                or state.key in causes
                 or self._now < ended_at + REOPEN_BY_A_RUN_WITHIN
             )
 

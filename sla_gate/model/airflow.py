@@ -9,6 +9,7 @@ from sla_gate.model.words import Word
 
 T = TypeVar("T")
 
+DEFAULT_POOL = "default_pool"
 ASSET_PREFIX = "asset:"  # no DAG id has a colon
 
 
@@ -113,7 +114,7 @@ class Task:
     map_index: int = -1
     tries: int = 0  # tries made so far; the number of the latest log
     max_tries: int = 1  # tries allowed, the first included
-    pool: str = "default_pool"
+    pool: str = DEFAULT_POOL
     operator: str | None = None
     waiting_since: datetime | None = None  # when it was queued or scheduled, if Airflow says
     started: datetime | None = None
@@ -133,6 +134,15 @@ class Task:
         """Its name for people. It can change, and two tasks can share it."""
         index = f"[{self.map_label or self.map_index}]" if self.map_index >= 0 else ""
         return self.task_id + index + (f" (iteration {self.iteration})" if self.iteration else "")
+
+    @property
+    def is_sensor(self) -> bool:
+        return "sensor" in (self.operator or "").lower()
+
+    @property
+    def waits_for_a_dag(self) -> bool:
+        """Whether its operator is one that can."""
+        return any(name in (self.operator or "") for name in ("ExternalTask", "TriggerDagRun"))
 
     @property
     def failed(self) -> bool:

@@ -18,7 +18,7 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.astimezone(timezone.utc).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=timezone.utc)
+        return value and datetime.combine(value, value.time(), timezone.utc)  # far quicker than `replace`
 
 
 def airflow_id(*, primary_key: bool = False) -> sa.Column[Any]:

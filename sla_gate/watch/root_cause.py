@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 from itertools import islice
 
 from sla_gate.config import DagRule, RuleSet
@@ -14,11 +15,12 @@ from sla_gate.detect.evaluation import DagFacts, Visibility
 from sla_gate.detect.upstream.blame import blame
 from sla_gate.detect.upstream.chain import Chain
 from sla_gate.detect.upstream.impact import add_impact, may_hold_up_others
+from sla_gate.detect.upstream.in_turn import withhold_usual_waits
 from sla_gate.model import Dag, Kind, RunState
 from sla_gate.model.dependencies import Edge, EdgeKind, descendants
 from sla_gate.model.finding import ALONG_THE_CHAIN
 from sla_gate.store import Transaction
-from sla_gate.store.mirror import dags, edges
+from sla_gate.store.mirror import dags, edges, tasks
 from sla_gate.store.mirror import facts as stored_facts
 
 # These bound how long a root's alert waits for its list of what is at risk. Each DAG downstream is then
@@ -47,6 +49,7 @@ class RootCauses:
         self._contexts: dict[str, DagContext | None] = {}
         self._declared: dict[str, frozenset[Edge]] = {}
         self._roots: set[str] = set()
+        self._active_tasks = cache(partial(tasks.active, tx))
         self._chain = Chain(self._graph, self._context_of, visibility.now)
 
     def load(self, dag_ids: Collection[str]) -> list[DagFacts]:
@@ -67,6 +70,7 @@ class RootCauses:
         """A fault in here leaves the findings as they are, so that they are still sent."""
         try:
             blame(context, self._chain)
+            withhold_usual_waits(context, self._chain, self._active_tasks)
             held_up.detect(context, self._chain)
             findings = context.evaluation.open_findings
             self._roots |= {finding.upstream.dag_id for finding in findings if finding.upstream}

@@ -11,7 +11,7 @@ from sla_gate.airflow import Airflow, AirflowError, Unreachable, run_origins
 from sla_gate.airflow.paging import PAGE_ROWS
 from sla_gate.detect.critical_path.links import TRIGGER_LAG
 from sla_gate.detect.evaluation import RUNS_WITH_TASKS, WINDOW
-from sla_gate.detect.forecast.profile import RUNS_NEEDED, is_good, is_sensor
+from sla_gate.detect.forecast.profile import RUNS_NEEDED, is_good
 from sla_gate.model import Run, RunType, Task, TaskGraph
 from sla_gate.model.dependencies import Edge, EdgeKind, Target, Wait
 from sla_gate.model.mirror import Attempt
@@ -108,9 +108,9 @@ class RunSource:
             edge.upstream
             for edge in self._edges(run.dag_id)
             if (edge.kind, edge.task_id) == (EdgeKind.SENSOR, task.task_id)
-            or (edge.kind is EdgeKind.DECLARED and is_sensor(task))
+            or (edge.kind is EdgeKind.DECLARED and task.is_sensor)
         ]
-        if not (sensed or is_sensor(task) or "Trigger" in (task.operator or "")):
+        if not (sensed or task.is_sensor or "Trigger" in (task.operator or "")):
             return ()
         with self._read() as tx:
             known = edges.dependencies_of(tx, [run.dag_id])[run.dag_id].runs

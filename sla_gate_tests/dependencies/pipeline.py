@@ -21,9 +21,9 @@ dags:
 class Pipeline:
     """`ingest` runs at 02:00 for 30 minutes. Each DAG behind it works for an hour."""
 
-    def __init__(self, scene):
+    def __init__(self, scene, days=3):
         self.scene, self.airflow, self.midnight = scene, scene.airflow, scene.now
-        self.links = {}
+        self.links, self._days = {}, days
         self.add_source("ingest", ORDERS)
 
     def rules(self, *rules, ingest="{match: ingest, notify: [data]}"):
@@ -31,7 +31,7 @@ class Pipeline:
         self.scene.rules(dedent(CHANNELS) + indent(lines, "  "))
 
     def past_days(self):
-        return [self.midnight - days * DAY for days in (3, 2, 1)]
+        return [self.midnight - days * DAY for days in range(self._days, 0, -1)]
 
     def add_source(self, dag_id, asset):
         self.airflow.add_dag(dag_id, schedule="0 2 * * *", next_due=self.midnight + 2 * HOUR, owners=("ana",))

@@ -245,9 +245,10 @@ def test_a_learnt_limit_does_not_count_the_wait_in_a_moving_queue(scene, rule, w
 
 @pytest.mark.parametrize("check", ["success", "skipped"], ids=["short_circuit", "skips_all"])
 @pytest.mark.parametrize(("at", "kinds"), [("18:00", []), ("17:00", ["empty"])])
-def test_a_dag_may_skip_what_it_skips_at_that_time_every_day(scene, check, at, kinds):
+@pytest.mark.parametrize("days_on", [2, 3], ids=["friday", "first saturday"])
+def test_a_dag_may_skip_what_it_skips_at_that_time_every_day(scene, check, at, kinds, days_on):
     scene.rules(AUTO)
-    scene.now = due = scene.time(at) + 2 * DAY
+    scene.now = due = scene.time(at) + days_on * DAY
     scene.airflow.add_dag("etl", graph=GRAPH)
     for ago in range(2 * DAY // (5 * MINUTE), 0, -1):
         moment = due - ago * 5 * MINUTE
@@ -358,12 +359,7 @@ def test_a_stuck_run_is_not_also_sent_as_slow(scene):
 
 
 def test_empty_runs_explain_a_stale_consumer_while_the_next_one_is_under_way(scene):
-    scheduled(scene, AUTO, cron="0 * * * *", every=HOUR, runs=30)
-    scene.airflow.add_asset("s3://orders", ("etl", "load"))
-    scene.airflow.add_dag("mart")
-    scene.airflow.schedule_on("mart", "s3://orders")
-    for ago in range(30, 0, -1):
-        past_run(scene, scene.now - ago * HOUR + 10 * MINUTE, dag_id="mart", run_type="data")
+    fed_by_etl(scene, HOUR, 20 * MINUTE)
     for run_id in "five", "six":
         start(scene, run_id, following=HOUR)
         end(scene, run_id, wait="skipped", load="skipped")
@@ -373,20 +369,64 @@ def test_empty_runs_explain_a_stale_consumer_while_the_next_one_is_under_way(sce
     assert [incident.kind for incident in scene.incidents if incident.inhibited] == ["stale"]
 
 
-@pytest.mark.parametrize(("slots", "stuck_at"), [(2, "05:30"), (0, "05:10")])
-def test_a_wait_for_a_full_pool_is_stuck_only_once_it_is_longer_than_usual(scene, slots, stuck_at):
-    scheduled(scene, "start_within: 10m", took=lambda _: 30 * MINUTE)
-    for run in scene.airflow.runs_of("etl"):
-        for task_id in GRAPH:
-            times = {"started": run.started + 20 * MINUTE, "updated": run.ended}
-            scene.airflow.set_task("etl", run.run_id, task_id, "success", **times)
-    scene.airflow.set_pool("gpu", slots, full=True)
+@pytest.mark.parametrize(("past_runs", "stuck_at"), [(10, "05:45"), (0, "05:10")])
+def test_a_wait_for_a_full_pool_is_stuck_only_once_the_holder_takes_longer_than_usual(
+    scene, past_runs, stuck_at
+):
+    scene.airflow.add_dag("train")
+    for ago in range(past_runs, 0, -1):
+        past_run(scene, scene.now - ago * DAY, 30 * MINUTE, dag_id="train")
+    scheduled(scene, "start_within: 10m")
+    scene.airflow.set_pool("gpu", 1, full=True)
+    scene.airflow.add_run("train", "today", "running")
+    scene.airflow.set_task("train", "today", "load", "running", pool="gpu")
     start(scene)
     scene.airflow.set_task("etl", "today", "load", "scheduled", pool="gpu")
     scene.poll()
-    scene.until("05:30", every=5 * MINUTE)
+    scene.until("05:50", every=5 * MINUTE)
 
     assert scene.story == [f"{stuck_at} stuck opened"]
+
+
+def test_a_wait_for_a_pool_does_not_count_against_a_learnt_limit(scene):
+    scheduled(scene, "sla: auto, start_within: 2h", runs=10)
+    start(scene)
+    scene.airflow.set_task("etl", "today", "load", "scheduled", pool="gpu")
+    scene.until("05:25", every=5 * MINUTE)
+    scene.airflow.set_task("etl", "today", "load", "running", pool="gpu")
+    scene.poll()
+    jump(scene, "06:00")
+
+    assert alerts(scene) == ["Wed 05:55 slow warning"]
+
+
+def fed_by_etl(scene, every, took):
+    runs = DAY // every + 6
+    scheduled(scene, AUTO, cron="0 * * * *", every=every, runs=runs, took=lambda _: took)
+    scene.airflow.add_asset("s3://orders", ("etl", "load"))
+    scene.airflow.add_dag("mart")
+    scene.airflow.schedule_on("mart", "s3://orders")
+    for ago in range(runs, 0, -1):
+        past_run(scene, scene.now - ago * every + took, MINUTE, dag_id="mart", run_type="data")
+
+
+def test_a_consumer_is_not_stale_while_its_producer_is_within_its_limit(scene):
+    fed_by_etl(scene, 5 * MINUTE, MINUTE)
+    start(scene, following=DAY)
+    jump(scene, "05:30")
+
+    assert [(m.kind, m.notice.incident.dag_id) for m in scene.alerts] == [("slow", "etl")]
+    assert [incident.kind for incident in scene.incidents if incident.inhibited] == ["stale"]
+
+
+def test_a_consumer_that_its_working_producer_no_longer_starts_is_stale(scene):
+    fed_by_etl(scene, 5 * MINUTE, 4 * MINUTE)
+    for number in range(5):
+        start(scene, f"run_{number}", following=5 * MINUTE)
+        end(scene, f"run_{number}", after=4 * MINUTE)
+        scene.now += MINUTE
+
+    assert [(m.kind, m.notice.incident.dag_id) for m in scene.alerts] == [("stale", "mart")]
 
 
 def test_a_frequent_dag_that_hangs_is_slow_soon_after_a_limit_that_a_nightly_rush_has_raised(scene):

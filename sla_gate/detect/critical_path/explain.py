@@ -19,7 +19,6 @@ from sla_gate.detect.critical_path.times import (
     has_begun,
     has_earlier_tries,
 )
-from sla_gate.detect.forecast.profile import is_sensor
 from sla_gate.humanize import plural
 from sla_gate.model import Run, RunType, Task
 from sla_gate.model.critical_path import LEAST_SECONDS, Explanation, PathStep, Phase
@@ -121,7 +120,7 @@ class _Walk:
         task = times.last_instance(task_id)
         if awaited := self._runs.awaited(times, task_id):
             self._cross_to(awaited, f"waiting to notice the end of {awaited.name}")
-        elif is_sensor(task):
+        elif task.is_sensor:
             # Airflow shows only the last poke of a rescheduled sensor, so its wait counts from its parents.
             self._slacks.append(_Slack(len(self._steps), times, frozenset()))
             others = sorted({wait.dag_id for wait in self._source.waits(times.run, task)})

@@ -17,7 +17,6 @@ from sla_gate.detect.critical_path.times import (
     RunTimes,
     Usual,
 )
-from sla_gate.detect.forecast.profile import is_sensor
 from sla_gate.detect.tasks import parents_in
 from sla_gate.model import Run, RunState, RunType, Task, TaskGraph
 from sla_gate.model.dependencies import Edge, EdgeKind, Wait
@@ -118,7 +117,7 @@ class LinkedRuns:
             and ready < position.time
             and (end is None or position.time <= end + CLOCK_SKEW)
             # A trigger task that has not been seen to wait may not be meant to.
-            and (is_sensor(task) or task.finished or (task.started or self._now) + TRIGGER_LAG < self._now)
+            and (task.is_sensor or task.finished or (task.started or self._now) + TRIGGER_LAG < self._now)
         )
         return max(found, key=lambda position: position.time, default=None)
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from sla_gate.detect.critical_path.times import CLOCK_SKEW
 from sla_gate.humanize import join_names
 from sla_gate.model import Run, Task
+from sla_gate.model.airflow import DEFAULT_POOL
 from sla_gate.model.critical_path import Phase
 
 RETRIED = Phase.RETRYING, ""
@@ -13,7 +14,6 @@ TRIES_LOST = Phase.RETRYING, "retrying or queued"
 CLEARED = Phase.FAILED, "failed until it was cleared"
 START_LOST = Phase.UNKNOWN, "waiting or queued; clearing the run has overwritten its first start"
 
-_DEFAULT_POOL = "default_pool"
 _DEFERRED = {"deferred": "waiting while deferred", "awaiting_input": "waiting for a person's answer"}
 
 
@@ -39,7 +39,7 @@ def after_try(earlier: Task, next_start: datetime, run: Run, task: Task) -> tupl
 
 def queued_for(task: Task, ready: datetime, start: datetime) -> str:
     """Says what a ready task waited for. Airflow hands it to a worker once its pool has a slot."""
-    has_pool, queued = task.pool != _DEFAULT_POOL, task.queued
+    has_pool, queued = task.pool != DEFAULT_POOL, task.queued
     slot = f"the pool {task.pool}" if has_pool else "a free slot"
     if task.state == "scheduled":
         return f"waiting for {slot}"

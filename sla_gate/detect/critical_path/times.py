@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from statistics import median
 from typing import NamedTuple
 
-from sla_gate.detect.forecast.profile import STARTS_ON_FIRST_PARENT, UNDER_WAY, by_task_id, is_sensor
+from sla_gate.detect.forecast.profile import STARTS_ON_FIRST_PARENT, UNDER_WAY, by_task_id
 from sla_gate.model import Run, RunState, RunType, Task, TaskGraph
 
 RUNS_NEEDED = 5
@@ -125,7 +125,7 @@ class RunTimes:
             ready, start, end = (Mark(point, task_id) for point in Point)
             self.starts.setdefault(task_id, after(ready, start))
             task = self.last_instance(task_id)
-            if is_sensor(task):
+            if task.is_sensor:
                 finish = after(DUE if self.run.run_type is RunType.SCHEDULED else ready, end)
             elif has_begun(task) and not task.finished:
                 finish = after(start, end)

@@ -1,6 +1,6 @@
 """`empty`: a green run in which no task succeeded, or which left out a task that it always runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import dropwhile, islice
@@ -127,15 +127,23 @@ def _require_tasks_of_like_days(context: DagContext, attempt: Attempt) -> list[T
     recent = before(attempt.run, context.good_runs)[-RUNS_WITH_TASKS:]
     if recent and attempt.run.due - recent[0].run.due >= DAY:
         return []
-    like = [
-        one
-        for then in islice(on_like_days(attempt.run.due, context.rule.zone), LIKE_DAYS)
-        if (one := context.facts.green_from(then)) and one.latest and one.run.due < then + SAME_TIME_WITHIN
-    ]
+    due = attempt.run.due
+    # Before its first weekend has been seen, the day before is the best that is known.
+    like = _green_at(context, islice(on_like_days(due, context.rule.zone), LIKE_DAYS)) or _green_at(
+        context, [due - DAY]
+    )
     if [one for one in like if not context.require_tasks(one)]:
         context.hold(attempt)
         return None
     return [task for one in like for task in context.tasks(one)]
+
+
+def _green_at(context: DagContext, moments: Iterable[datetime]) -> list[Attempt]:
+    return [
+        one
+        for then in moments
+        if (one := context.facts.green_from(then)) and one.latest and one.run.due < then + SAME_TIME_WITHIN
+    ]
 
 
 def _is_usual(task_id: str, newest_first: Sequence[set[str]]) -> bool:

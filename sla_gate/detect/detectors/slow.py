@@ -2,20 +2,18 @@
 
 from datetime import timedelta
 
-from sla_gate.detect.auto_sla import LEAST_MARGIN, LONGEST_QUEUE, SLOW_IN_A_ROW, far_over
+from sla_gate.detect.auto_sla import LEAST_MARGIN, SLOW_IN_A_ROW, far_over
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.describe import occurrence
 from sla_gate.detect.limits import require_sla, runs_often
 from sla_gate.detect.run_findings import RunSlow, slow_run
 from sla_gate.detect.task_list import trace_run_holdup
-from sla_gate.detect.upstream.awaited import is_sensor
+from sla_gate.detect.time_waited import judge_time_waited
 from sla_gate.detect.which_runs import Work
 from sla_gate.detect.work import judge_work
 from sla_gate.model import Finding, Kind, Run, RunType
-from sla_gate.model.mirror import WAITING_STATES, Attempt
+from sla_gate.model.mirror import Attempt
 from sla_gate.model.problem import Ending, ProblemState
-
-_WAITING = *WAITING_STATES, "up_for_retry"
 
 
 def detect(context: DagContext) -> None:
@@ -35,6 +33,11 @@ def detect(context: DagContext) -> None:
 def judge_over_sla(context: DagContext, run: Run) -> bool:
     sla = _require_sla(context, run)
     return bool(sla and slow_run(run, sla, context.now))
+
+
+def is_learnt(context: DagContext, finding: Finding) -> bool:
+    """Whether it is about a run that is over a learnt limit."""
+    return context.rule.sla == "auto" and isinstance(finding.detail, RunSlow) and not finding.notify_now
 
 
 def is_in_a_streak(context: DagContext) -> bool:
@@ -115,33 +118,10 @@ def _wait_until_run_for(context: DagContext, run: Run, length: timedelta) -> boo
 def _wait_until_worked_for(
     context: DagContext, attempt: Attempt, length: timedelta, judged: Attempt | None = None
 ) -> bool:
-    """Returns true once it has run that long, besides its waits in a moving queue, which it asks for."""
-    run, moved_at = attempt.run, context.visibility.backlog_moved_at
-    if moved_at and moved_at >= run.attempt and attempt.latest:
-        length += min(_time_in_queue(context, attempt), LONGEST_QUEUE)
-        if _wait_until_run_for(context, run, length) and not context.require_tasks(
-            attempt, run.attempt + length
-        ):
-            context.hold(judged or attempt)
-            return False
-    return _wait_until_run_for(context, run, length)
-
-
-def _time_in_queue(context: DagContext, attempt: Attempt) -> timedelta:
-    """Returns how long none of its tasks was under way, up to when they were read."""
-    if attempt.tasks_at is None:
-        return timedelta()
-    tasks, waited, busy_until = context.facts.tasks(attempt.run.run_id), timedelta(), attempt.run.attempt
-    for task in sorted(tasks, key=lambda task: task.started or context.now):
-        if task.started is None:
-            continue
-        # Each poke overwrites a sensor's start. Of a retried task, only the last try's times are known.
-        if not is_sensor(task):
-            began = max(task.started, task.queued or task.started) if task.tries > 1 else task.started
-            waited += max(began - busy_until, timedelta())
-            busy_until = max(busy_until, began)
-        is_under_way = not task.finished and task.state not in (*_WAITING, None)
-        busy_until = max(busy_until, attempt.tasks_at if is_under_way else task.ended or task.started)
-    if any(task.state in _WAITING for task in tasks):
-        waited += max(attempt.tasks_at - busy_until, timedelta())
-    return waited
+    """Returns true once it has run that long, besides its waits, which it asks for."""
+    if not _wait_until_run_for(context, attempt.run, length):
+        return False
+    if (waited := judge_time_waited(context, attempt, length)) is None:
+        context.hold(judged or attempt)
+        return False
+    return _wait_until_run_for(context, attempt.run, length + waited)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sla_gate.detect.auto_sla import LONGEST_QUEUE
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.detectors.missed import STOPPED_FOR
 from sla_gate.detect.evaluation import WINDOW
@@ -107,9 +106,6 @@ def _rhythm(context: DagContext) -> None:
     since = rhythm.overdue_after(last.due, _resumed_at(context, expected, rhythm.margin))
     if since < context.watched_since - STOPPED_FOR or not is_expected(context, rhythm):
         return
-    # In a rush, the DAG that starts this one may only be waiting for a slot.
-    if context.facts.has_upstream and (moved_at := context.visibility.backlog_moved_at):
-        since = max(since, min(moved_at + rhythm.least_margin, since + LONGEST_QUEUE))
     if context.wait_until(since):
         detail = NotStarted(rhythm.usual_gap, last.due, expected)
         context.find_absence(Finding(Kind.STALE, Severity.WARNING, detail, since, context.dag_id))
@@ -133,9 +129,7 @@ def _freshness(context: DagContext, limit: timedelta) -> None:
         known_since = context.facts.mirrored.known_since
         since = known_since + limit if known_since else context.watched_since
     if context.wait_until(since):
-        detail = NotFresh(
-            limit, last, from_outside=bool(context.dag.asset) and not context.facts.has_upstream
-        )
+        detail = NotFresh(limit, last, from_outside=bool(context.dag.asset) and not context.facts.edges)
         finding = Finding(Kind.STALE, Kind.STALE.severity, detail, since, context.dag_id)
         context.find_absence(finding, confirmed=sure and context.require_past(urgent=True))
 

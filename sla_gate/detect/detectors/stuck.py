@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from sla_gate.detect.auto_sla import FACTOR
 from sla_gate.detect.blocked_reason import Reason, estimate_end_of_wait, obstacle, why_not_started
 from sla_gate.detect.context import RECHECK, DagContext
 from sla_gate.detect.describe import named
-from sla_gate.detect.evaluation import RUNS_WITH_TASKS
 from sla_gate.detect.task_list import Holdup, TaskList
 from sla_gate.humanize import format_duration, plural
 from sla_gate.model import Detail, Fact, Finding, Kind, Pool, RunState, RunType, Task
@@ -147,23 +145,8 @@ def _is_in_line(context: DagContext, task: Task, busy: set[str]) -> bool:
     if task.pool in busy:
         return True
     if pool and pool.full:
-        return pool_moves or (pool.slots > 0 and _is_usual_wait(context, task))
+        return pool_moves
     return backlog_moves and (pool is not None or not visibility.pools)
-
-
-def _is_usual_wait(context: DagContext, task: Task) -> bool:
-    """Whether two earlier runs waited about as long, as behind long tasks. True while they are read."""
-    if not context.good_runs:
-        return False
-    if not context.require_past_tasks(urgent=True):
-        return True
-    waits = [timedelta()]
-    for attempt in context.good_runs[-RUNS_WITH_TASKS:]:
-        tasks = context.tasks(attempt)
-        for start in (one.started for one in tasks if one.task_id == task.task_id and one.started):
-            ends = (one.ended for one in tasks if one.ended and one.started != start and one.ended <= start)
-            waits.append(start - max(ends, default=attempt.run.attempt))
-    return context.now - (task.waiting_since or context.now) < FACTOR * sorted(waits)[-2:][0]
 
 
 def _is_full(pool: Pool | None) -> bool:

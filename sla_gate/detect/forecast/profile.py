@@ -87,10 +87,6 @@ def is_good(run: Run) -> bool:
     return run.state is RunState.SUCCESS and run.run_type is not RunType.BACKFILL and run.started is not None
 
 
-def is_sensor(task: Task) -> bool:
-    return "sensor" in (task.operator or "").lower()
-
-
 def inherits_skip(node: TaskNode, parents: Collection[str], skipped: set[str]) -> bool:
     if skipped.isdisjoint(parents):
         return False
@@ -153,7 +149,7 @@ def _task_profile(found: Sequence[_Sample | None], passed_over: tuple[int, ...])
 
 def _waits_for_a_moment(samples: Sequence[_Sample]) -> bool:
     """Whether it is called a sensor, or its end keeps far better time than its length does."""
-    if is_sensor(samples[-1].example):
+    if samples[-1].example.is_sensor:
         return True
     ends, lengths = [s.after_due for s in samples], [s.seconds for s in samples]
     return len(samples) >= RUNS_NEEDED and 3 * _spread(ends) < _spread(lengths)

@@ -1,6 +1,5 @@
 """Which runs of other DAGs a run waits for. It looks one edge upstream, and evaluates nothing."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -16,7 +15,6 @@ from sla_gate.model.progress import Need, Topic
 
 READ_AGAIN_AFTER = timedelta(minutes=5)
 RUNS_THAT_DISPROVE = 2
-_WAITS_FOR_A_DAG = re.compile("ExternalTask|TriggerDagRun")
 _NOT_STARTED = (None, *WAITING_STATES)
 
 
@@ -55,10 +53,6 @@ def is_scheduled(context: DagContext) -> bool:
     return bool(context.dag.schedule)
 
 
-def is_sensor(task: Task) -> bool:
-    return "Sensor" in (task.operator or "")
-
-
 @dataclass(frozen=True)
 class Waiter:
     """One DAG, as the downstream end of its edges."""
@@ -89,7 +83,7 @@ class Waiter:
             awaited = [self._presumed(edge.upstream, attempt, run.due) for edge in self._sensors]
             return all_of(replace(one, is_ahead=True) for one in (*awaited, *self.declared(attempt, run.due)))
         tasks = self.context.tasks(attempt)
-        sensors = [task for task in tasks if is_sensor(task)]
+        sensors = [task for task in tasks if task.is_sensor]
         has_passed = bool(attempt.tasks_at and sensors) and all(task.done for task in sensors)
         return all_of(
             [*self._waiting(attempt, tasks), *([] if has_passed else self.declared(attempt, run.due))]
@@ -109,7 +103,7 @@ class Waiter:
         parts: list[Awaited] = []
         for task in {task.task_id: task for task in failed}.values():
             awaited = self._of_task(attempt, task.task_id, read)
-            if not awaited and is_sensor(task):
+            if not awaited and task.is_sensor:
                 awaited = self.declared(attempt, attempt.run.due)
             if not awaited:
                 return NOTHING
@@ -127,7 +121,7 @@ class Waiter:
 
     def _may_wait_for_a_dag(self, task: Task) -> bool:
         edges = (*self._sensors, *self.graph.out_of([self.context.dag_id]))
-        return bool(_WAITS_FOR_A_DAG.search(task.operator or "")) or any(
+        return task.waits_for_a_dag or any(
             edge.task_id == task.task_id and edge.kind in (EdgeKind.SENSOR, EdgeKind.TRIGGER)
             for edge in edges
         )

@@ -41,7 +41,7 @@ def blame(context: DagContext, chain: Chain) -> None:
     for index, finding in sorted(enumerate(findings), key=lambda item: item[1].weight, reverse=True):
         counts[finding.key] += 1
         if counts[finding.key] <= MOST_EXPLAINED or finding.kind is Kind.FAILED:
-            findings[index] = newer[finding.key] = _explained(context, chain, finding)
+            findings[index] = newer[finding.key] = _still_caused(context, _explained(context, chain, finding))
         else:
             findings[index] = _like(newer[finding.key], finding)
     if any(finding.upstream for finding in context.evaluation.open_findings):
@@ -92,6 +92,19 @@ def _explained(context: DagContext, chain: Chain, finding: Finding) -> Finding:
             return _like(known.finding if known else None, finding)
         return caused(finding, causes[0])
     return _catching_up(context, chain, _with_absent_run(finding, awaited), attempt)
+
+
+def _still_caused(context: DagContext, finding: Finding) -> Finding:
+    """While the runs catch up after a trouble, that stays the cause, and not the DAG whose turn it is."""
+    known = context.problems.get(finding.problem_key)
+    if not (known and known.finding.caused_by) or finding.is_deadline or finding.kind is Kind.FAILED:
+        return finding
+    was_until = known.finding.catching_up_until
+    until = finding.catching_up_until or (was_until and min(was_until, context.now))
+    has_new_cause = finding.upstream and finding.upstream.trouble is not Trouble.RUNNING
+    if has_new_cause or until is None or context.now >= until + context.rule.start_within:
+        return finding
+    return replace(finding, caused_by=known.finding.caused_by, catching_up_until=until)
 
 
 def _catching_up(context: DagContext, chain: Chain, finding: Finding, attempt: Attempt | None) -> Finding:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.rhythm import rhythm_of
-from sla_gate.detect.upstream.awaited import Waiter, is_sensor
+from sla_gate.detect.upstream.awaited import Waiter
 from sla_gate.model.dependencies import EdgeKind
 from sla_gate.model.mirror import Attempt
 from sla_gate.model.progress import Need
@@ -52,7 +52,7 @@ def work_began(waiter: Waiter, attempt: Attempt) -> datetime:
     """When its last sensor passed, or else its start."""
     sensors = {edge.task_id for edge in waiter.edges(EdgeKind.SENSOR)}
     declared = bool(waiter.context.rule.depends_on)
-    waits = (t for t in waiter.context.tasks(attempt) if t.task_id in sensors or (declared and is_sensor(t)))
+    waits = (t for t in waiter.context.tasks(attempt) if t.task_id in sensors or (declared and t.is_sensor))
     return max([attempt.run.attempt, *(task.ended for task in waits if task.done and task.ended)])
 
 

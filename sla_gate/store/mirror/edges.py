@@ -88,12 +88,12 @@ def add(tx: Transaction, found: Iterable[Edge]) -> None:
     tx.add_new(edges, map(_row, found))
 
 
-def kinds_into(tx: Transaction, dag_ids: Collection[str]) -> dict[str, set[EdgeKind]]:
-    """Returns the kinds of link from other DAGs, for each of these that has any."""
-    kinds: dict[str, set[EdgeKind]] = {}
+def from_others(tx: Transaction, dag_ids: Collection[str]) -> dict[str, list[Edge]]:
+    """Returns the edges from other DAGs, for each of these that has any."""
+    found: dict[str, list[Edge]] = {}
     for row in tx.select_among(edges.c.downstream, dag_ids, edges.c.upstream != edges.c.downstream):
-        kinds.setdefault(row.downstream, set()).add(EdgeKind(row.kind))
-    return kinds
+        found.setdefault(row.downstream, []).append(_edge(row))
+    return found
 
 
 def dependencies_of(tx: Transaction, dag_ids: Collection[str]) -> dict[str, DagDependencies]:

@@ -11,7 +11,6 @@ from pydantic import TypeAdapter
 
 from sla_gate.detect.evaluation import WINDOW, DagFacts, WatchState, possible_repairs
 from sla_gate.model import AttemptRecord, DeadlineRecord, Run, RunState, RunType
-from sla_gate.model.dependencies import EdgeKind
 from sla_gate.model.mirror import Attempt
 from sla_gate.model.problem import Problem
 from sla_gate.store import incidents, problems
@@ -72,7 +71,7 @@ def load(tx: Transaction, dag_ids: Collection[str], now: datetime, began: dateti
     `began` is the earliest time from which a DAG that has not been evaluated yet may count as watched.
     """
     rows = [row for batch in batches(dag_ids) for row in tx.run(_DAGS, dag_ids=batch)]
-    links = edges.kinds_into(tx, dag_ids)
+    links = edges.from_others(tx, dag_ids)
     newest = cache(partial(_newest_problems, tx, dag_ids))
     faults = cache(partial(dags.faults, tx))
     for row in rows:
@@ -94,8 +93,7 @@ def load(tx: Transaction, dag_ids: Collection[str], now: datetime, began: dateti
             green_from=partial(_green_from, tx, row.dag_id),
             dues=cache(partial(_dues, tx, row.dag_id, (mirrored.last_due or now) - DUES_WITHIN)),
             open_keys=cache(partial(problems.open_keys_of_dag, tx, row.dag_id)),
-            is_triggered=EdgeKind.TRIGGER in links.get(row.dag_id, ()),
-            has_upstream=row.dag_id in links,
+            edges=links.get(row.dag_id, ()),
             problems=partial(_problems, tx, row.dag_id, known, newest),
             open_problems=partial(problems.open_of_dag, tx, row.dag_id),
             deferred_since=row.deferred_since,
@@ -153,7 +151,7 @@ def _problems(
 
 def _attempts(tx: Transaction, dag_id: str, watched_since: datetime) -> list[Attempt]:
     values = {"dag_id": dag_id, "since": watched_since}
-    rows = {(row[1], row[9]): row for row in tx.run(_WINDOW, **values)}
+    rows = {(row[1], row[9]): row for row in tx.run(_WINDOW, **values).all()}
     if len(rows) >= WINDOW and not any(row[2] == RunState.SUCCESS.value for row in rows.values()):
         rows |= {(row[1], row[9]): row for row in tx.run(_LAST_SUCCESS, **values)}
     found = sorted(map(runs.parse, rows.values()), key=lambda one: (one.run.due, one.run.run_id, one.number))
@@ -167,7 +165,7 @@ def _attempts(tx: Transaction, dag_id: str, watched_since: datetime) -> list[Att
 
 
 def _longest(tx: Transaction, dag_id: str, since: datetime) -> list[Run]:
-    return [runs.parse(row).run for row in tx.run(_LONGEST, dag_id=dag_id, since=since)]
+    return [runs.parse(row).run for row in tx.run(_LONGEST, dag_id=dag_id, since=since).all()]
 
 
 def _green_from(tx: Transaction, dag_id: str, since: datetime) -> Attempt | None:
