@@ -125,12 +125,15 @@ class EdgeReader:
     def _commit(self, read: _Read, tx: Transaction) -> None:
         if _is_old(self._shortcut_at, read.at):
             self._shortcut_at, self._lists_are_due = read.at, False
+        self._wanted = {dag_id: one for dag_id, one in self._wanted.items() if dag_id not in read.dags}
+        if read.assets and self.assets and read.assets.by_alias.keys() - self.assets.by_alias.keys():
+            # A condition that names an alias has no asset before its first update.
+            self._wanted |= {dag_id: one for dag_id, one in dags.everything(tx).items() if one.dag.on_assets}
         if read.assets:
             self.assets, self._assets_at = read.assets, read.at
             if self._writer.progress.assets_at is None:  # no rule has them listed, and the board shows them
                 put_list(tx, read.assets.by_id.values(), RuleSet(), read.at, None)
         self._changed |= {edge.downstream for edge in _store(tx, read, self.assets)}
-        self._wanted = {dag_id: one for dag_id, one in self._wanted.items() if dag_id not in read.dags}
         if not self._wanted:
             edges.wake_downstream(tx, self._changed)
             self._changed = set()

@@ -64,14 +64,14 @@ class Watch:
     def now(self):
         return utc_now()
 
-    def until(self, is_there):
+    def until(self, is_there, seconds=PATIENCE):
         def poll():
             self._watcher.run_pass()
             self.services.notifier.deliver(0)
             with self.store.read() as tx:
                 return is_there(tx)
 
-        return eventually(poll, PATIENCE)
+        return eventually(poll, seconds)
 
     def until_open(self, *wanted):
         def find(tx):

@@ -266,6 +266,20 @@ def test_an_alias_leads_to_the_dag_that_updated_it(chain):
     assert chain.sent == [PAGE, "02:10 finance ingest failed blocked"]
 
 
+def test_an_alias_that_is_first_updated_under_the_watch_leads_there_too(chain):
+    chain.add("other", "asset")  # the lists are read again only while DAGs run
+    chain.add("report", "asset")
+    chain.airflow.schedule_on("report", {"alias": "exports"})
+    chain.rules(rule("asset"))
+    chain.begin()
+    chain.airflow.update_asset("s3://lake/export", "ingest", "12", "pull", alias="exports")
+    chain.at("02:01", chain.release, "other")
+    chain.until("02:15", 5 * MINUTE)
+    chain.at("02:20", chain.fail)
+
+    assert chain.sent == ["02:20 data ingest failed", "02:20 finance ingest failed blocked"]
+
+
 def test_a_run_that_cannot_be_created_behind_a_waiting_one_is_an_effect(chain3):
     chain3.add("report", "sensor")
     chain3.airflow.update_dag("report", max_active_runs=1)
