@@ -1,6 +1,6 @@
 """How much a task's duration varies. `python -m benchmarks.forecast.traces.fit` gives the constants.
 
-They are fitted to 18,172 durations of 77 CI jobs of Bitcoin Core and Julia; docs/forecast.md has the sources.
+They are fitted to 18,172 durations of 77 CI jobs of Bitcoin Core and Julia; that package names the sources.
 A duration is the task's median times exp(spread * shape), where the shape is read off at a normal score.
 """
 

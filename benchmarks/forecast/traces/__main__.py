@@ -21,7 +21,9 @@ def main() -> None:
     folder, second = options.folder, options.half == "second"
     for name in ("bitcoin_ci_jobs.csv", "julia_ci_jobs.csv"):
         if not (folder / name).is_file():
-            parser.error(f"{folder} has no {name}; docs/forecast.md says how to make it.")
+            parser.error(
+                f"{folder} has no {name}; benchmarks/forecast/traces/__init__.py says how to make it."
+            )
     whole = files.bitcoin_runs(folder)
     sources = {
         "Bitcoin Core, whole runs": [[run for run, _ in whole]],

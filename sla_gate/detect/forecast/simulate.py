@@ -1,5 +1,9 @@
 """Whether a run will miss its deadline: plays what is left of it once for each past run.
 
+A running task ends as past tries that got this far did, and the further it is past the longest of them, the
+longer it goes on. Tasks to come keep the pace of the last few, and take the past run's branch until this run
+chooses. A sensor ends as long after the due time as it did before. A task with no history takes no time.
+
 Inside this file a time is a number of seconds from now.
 """
 
