@@ -17,7 +17,7 @@ WITHOUT_HISTORY = timedelta(days=1)
 # A limit that one run in a thousand passes is passed twice a week by a DAG that runs every 5 minutes.
 OFTEN = timedelta(minutes=45)
 SLOW_IN_A_ROW = 3
-FAR_MARGIN = timedelta(minutes=10)
+SLOW_ALONE_FROM = timedelta(minutes=25)
 LONGEST_QUEUE = timedelta(hours=2)  # that a learnt limit excuses
 HUNG_AFTER = timedelta(days=1)  # a report counts a run over a learnt limit as a miss only after this
 
@@ -44,7 +44,7 @@ def limit_above(usual: timedelta) -> timedelta:
 
 def far_over(limit: timedelta) -> timedelta:
     """Returns the length from which one run is slow by itself, for a DAG that runs often."""
-    return limit + FAR_MARGIN
+    return max(limit, SLOW_ALONE_FROM)
 
 
 def daily_longest(runs: Iterable[Run]) -> timedelta:

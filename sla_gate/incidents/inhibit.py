@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 
+from sla_gate.detect.blocked_reason import Obstacle
+from sla_gate.detect.detectors.missed import RunMissed
 from sla_gate.detect.detectors.shared_error import SharedError
 from sla_gate.incidents.routing import Router
 from sla_gate.model import Finding, Key, Kind, Severity
@@ -100,12 +102,14 @@ class _Causes:
         )
 
     def _outcomes_of(self, warning: Finding) -> Iterator[IncidentState]:
-        """The failure or lateness that a warning led to. It is the cause even if the warning was sent."""
+        """The critical incident that a warning led to. It is the cause even if the warning was sent."""
         if warning.kind not in (Kind.SLOW, Kind.WILL_BE_LATE):
             return
         for other in filter(_is_failed_or_late, self._by_dag[warning.dag_id]):
             if warning.run_id and any(one.finding.run_id == warning.run_id for one in other.open_problems):
                 yield other
+        if warning.kind is Kind.SLOW and not warning.subject:
+            yield from filter(_is_missed_for_a_slot, self._by_dag[warning.dag_id])
         if warning.subject == ALONG_THE_CHAIN:
             yield from (one for one in self._by_dag[warning.dag_id] if _is_late_for(one, warning))
 
@@ -224,6 +228,13 @@ def _is_failed_or_late(state: IncidentState) -> bool:
     incident = state.incident
     critical = incident.severity is Severity.CRITICAL
     return incident.kind in (Kind.FAILED, Kind.LATE) and critical and state.is_open
+
+
+def _is_missed_for_a_slot(state: IncidentState) -> bool:
+    detail = state.incident.finding.detail
+    return (
+        state.is_open and isinstance(detail, RunMissed) and detail.reason.obstacle is Obstacle.MAX_ACTIVE_RUNS
+    )
 
 
 def _is_late_for(state: IncidentState, forecast: Finding) -> bool:

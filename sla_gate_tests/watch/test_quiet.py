@@ -193,16 +193,32 @@ def every_five_minutes(scene, minutes):
     [
         ([4, 1, 4, 4, 1], []),
         ([4, 4, 4, 1], ["05:13 slow opened", "05:16 slow ended"]),
-        ([16, 1, 1, 1, 1], ["05:13 slow opened", "05:16 slow ended"]),
+        ([24, 1, 1, 1, 1], []),
+        ([28, 1, 1, 1, 1, 1, 1], ["05:25 slow opened", "05:28 slow ended"]),
         ([4] * 6, ["05:13 slow opened"]),
     ],
-    ids=["two_in_a_row", "three_in_a_row", "far_over", "stays_slow"],
+    ids=["two_in_a_row", "three_in_a_row", "one_over", "far_over", "stays_slow"],
 )
 def test_a_frequent_dag_is_slow_after_three_slow_runs_or_one_far_over(scene, minutes, story):
     scheduled(scene, AUTO, cron="*/5 * * * *", every=5 * MINUTE, runs=12, took=lambda _: MINUTE)
     every_five_minutes(scene, minutes)
 
     assert scene.story == story
+
+
+def test_a_dag_that_has_no_work_at_the_weekend_is_not_slow_on_monday(scene):
+    scene.now += 5 * DAY + 8 * HOUR  # Monday
+    scene.rules(AUTO)
+    scene.airflow.add_dag("etl", graph=GRAPH)
+    for ago in range(5 * DAY // (15 * MINUTE), 0, -1):
+        moment = scene.now - ago * 15 * MINUTE
+        works = moment.weekday() < 5 and 0 <= moment.hour < 7 and moment.date() != scene.now.date()
+        past_run(scene, moment, 4 * MINUTE if works else SECOND)
+    while scene.poll().behind:
+        pass
+    every_five_minutes(scene, [4] * 4)
+
+    assert scene.story == []
 
 
 def test_resolving_a_slow_incident_accepts_the_slower_runs(scene):
@@ -348,6 +364,14 @@ def test_a_run_that_holds_the_only_slot_causes_no_missed_run_while_it_makes_prog
     assert alerts(scene) == ["Wed 06:55 missed critical"]
 
 
+def test_a_run_for_which_others_are_missed_is_not_also_sent_as_slow(scene):
+    scheduled(scene, "sla: 2h", cron="0 * * * *", every=HOUR, max_active_runs=1)
+    start(scene, following=HOUR)
+    jump(scene, "07:30")
+
+    assert alerts(scene) == ["Wed 06:10 missed critical"]
+
+
 def test_a_stuck_run_is_not_also_sent_as_slow(scene):
     scheduled(scene, "sla: 30m")
     start(scene)
@@ -429,7 +453,7 @@ def test_a_consumer_that_its_working_producer_no_longer_starts_is_stale(scene):
     assert [(m.kind, m.notice.incident.dag_id) for m in scene.alerts] == [("stale", "mart")]
 
 
-def test_a_frequent_dag_that_hangs_is_slow_soon_after_a_limit_that_a_nightly_rush_has_raised(scene):
+def test_a_frequent_dag_that_hangs_is_slow_at_a_limit_that_a_nightly_rush_has_raised(scene):
     scheduled(
         scene,
         AUTO,
@@ -441,4 +465,4 @@ def test_a_frequent_dag_that_hangs_is_slow_soon_after_a_limit_that_a_nightly_rus
     start(scene, following=DAY)
     jump(scene, "06:30")
 
-    assert alerts(scene) == ["Wed 06:10 slow warning"]
+    assert alerts(scene) == ["Wed 06:00 slow warning"]

@@ -19,7 +19,7 @@ from sla_gate.store.mirror.tables import attempts, deadlines
 from sla_gate.store.transaction import Transaction, among, batches, of_airflow
 
 LONGEST_KEPT = 50
-LONGEST_WITHIN = timedelta(days=3)
+LONGEST_WITHIN = timedelta(days=5)  # on a Monday, that holds two working days
 DUES_WITHIN = timedelta(days=15)
 
 STATE = TypeAdapter(WatchState)

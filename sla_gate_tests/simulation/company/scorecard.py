@@ -97,9 +97,13 @@ def score(company, troubles, sent):
 def _about(trouble, spells, sent):
     """The messages of the incidents that were first sent while it, or its wake, lasted."""
     first = min(spell.since for spell in spells) - BEFORE_IT_IS_TRUE
-    last = max(spell.until for spell in spells) + SETTLES_WITHIN
+    over = max(spell.until for spell in spells)
     struck = {trouble.company.chain_of(spell.dag) for spell in spells}
     reach = {dag.dag_id for chain in struck for dag in chain.dags}
+    # A sensor on a run that never delivered goes on waiting, until it times out.
+    runs = (run for dag_id in reach for run in trouble.scheduler.airflow.runs_of(dag_id))
+    ends = (run.ended for run in runs if run.state == "failed" and first <= run.started <= over)
+    last = max([over + SETTLES_WITHIN, *(end + POLL for end in ends)])
     incidents = {
         one.incident
         for one in sent
