@@ -108,9 +108,7 @@ def test_a_broken_link_is_one_page_with_the_right_root(airflow, tmp_path, broken
 
     with closing(Watch(airflow, tmp_path)) as watch:
         watch.until(lambda tx: len(tx.select(tables.edges, tables.edges.c.downstream.in_(CHAIN))) == 3)
-        watch.until(lambda tx: watch.messages)
-        assert {message.event for message in watch.messages} == {"passed"}  # yesterday's deadline had no run
-        watch.messages.clear()
+        assert watch.messages == []  # the DAG is newer than yesterday's deadline
         start_chain(airflow)
         failed = CHAIN[:2] if broken == CHAIN[0] else [broken]  # the sensor fails with its upstream
         watch.until_open(("link_report", "will_be_late"), *((dag_id, "failed") for dag_id in failed))
