@@ -115,8 +115,9 @@ def test_a_broken_link_is_one_page_with_the_right_root(airflow, tmp_path, broken
         watch.start(", fresh_within: 1s")
         found = watch.until_open(("link_report", "stale"))
 
-    texts = [plain_text(render(message.notice)) for message in watch.messages]
-    sent = [(m.channel, m.notice.incident.dag_id, m.notice.blocked) for m in watch.messages]
+    messages = sorted(watch.messages, key=lambda one: one.notice.blocked)  # channels have no order
+    texts = [plain_text(render(message.notice)) for message in messages]
+    sent = [(m.channel, m.notice.incident.dag_id, m.notice.blocked) for m in messages]
     assert sent == [("pager", broken, False), ("finance", broken, True)], texts
     assert texts[0].startswith(
         f"{broken} failed in task work: KeyError: 'no_{broken}'. "
