@@ -132,14 +132,16 @@ class DagOracle:
     def recovery(self, covers, since, *, same_data=False):
         """`until` and `over`: only a run for the same or later data that did its work is proof.
 
-        Later data does not make up for a day that a backfill lost.
+        Later data does not make up for a day that a backfill lost, or for a run that is still going.
         """
         proofs = [one for one in self.good if one.covers >= covers]
         if same_data:
             proofs = [one for one in proofs if one.covers == covers and one.ended > since]
+        over = _first(one.ended for one in proofs if one.ended > since and self.stays_visible(one))
+        hung = [one for one in self.attempts if one.covers == covers and one.started < over < one.ended]
         return (
             max(since, _first(one.ended for one in proofs)),
-            _first(one.ended for one in proofs if one.ended > since and self.stays_visible(one)),
+            max([over, *(min(one.ended, one.erased) for one in hung)]),
         )
 
     # The kinds of problem
