@@ -37,8 +37,8 @@ def test_a_catch_up_of_one_run_at_a_time_is_quiet(either, rule):
 @pytest.mark.parametrize(
     ("took", "expected"),
     [
-        (20 * MINUTE, ["Wed 05:15 slow warning"]),
-        (2 * HOUR, ["Wed 05:15 slow warning", "Wed 06:00 missed critical"]),
+        (30 * MINUTE, ["Wed 05:25 slow warning"]),
+        (2 * HOUR, ["Wed 05:25 slow warning", "Wed 06:00 missed critical"]),
     ],
 )
 def test_a_run_that_holds_the_only_slot_is_slow_and_misses_runs_only_once_it_hangs(either, took, expected):
