@@ -15,6 +15,19 @@ def keep_polling(scene, span):
         scene.now += max(scene.poll().pause, 5) * SECOND
 
 
+def test_a_failure_is_evaluated_before_the_other_runs_that_ended_with_it(scene, monkeypatch):
+    for dag_id in "abcdef":
+        scene.airflow.add_dag(dag_id)
+    scene.poll()
+    scene.now += SECOND
+    for dag_id in "abcdef":
+        scene.airflow.add_run(dag_id, "run", "failed" if dag_id == "d" else "success")
+    monkeypatch.setattr("sla_gate.watch.watcher.DAGS_AT_ONCE", 1)
+    scene.poll(stop=lambda: True)
+
+    assert scene.story == ["00:00 failed opened"]
+
+
 @pytest.mark.parametrize("seconds", [4.1, 20])
 def test_a_slow_airflow_delays_alerts_and_loses_none(either, seconds):
     either.rules("dags: [{match: '*'}, {match: etl, deadline: '00:10'}]")

@@ -100,11 +100,11 @@ def save(tx: Transaction, changed: Mapping[str, MirroredDag]) -> None:
             "dag_id": dag_id,
             "mirrored": MIRRORED.dump_json(mirrored, exclude_defaults=True).decode(),
             "active": mirrored.dag.active,
-            **wakeups.CHANGED,
         }
         for dag_id, mirrored in changed.items()
     )
     tx.put(dags, rows)
+    wakeups.mark_changed(tx, changed)
 
 
 def not_listed_since(tx: Transaction, moment: datetime) -> list[Dag]:

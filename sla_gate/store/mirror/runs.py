@@ -99,6 +99,7 @@ def put(tx: Transaction, read: Iterable[Run], read_at: datetime, live_since: dat
         attempts, (_row(attempt, read_at, None if known else live_since, known) for attempt, known in changed)
     )
     dags.note_runs(tx, [attempt.run for attempt, _ in changed], read_at)
+    wakeups.mark_failed(tx, {one.run.dag_id for one, _ in changed if one.run.state is RunState.FAILED})
     return bool(changed)
 
 

@@ -126,10 +126,11 @@ def _merge(
             if is_back or task != before.get(reading.key):
                 changed.append(task)
     tx.put(tasks, map(_row, changed))
-    failed_late = {
+    newly_failed = {
         (task.dag_id, task.run_id): {"watched": False, "clean": None} for task in changed if task.failed
     }
-    runs.amend(tx, failed_late, attempts.c.clean.is_not(None))
+    runs.amend(tx, newly_failed, attempts.c.clean.is_not(None))
+    wakeups.mark_failed(tx, {dag_id for dag_id, _ in newly_failed})
     return known, changed
 
 

@@ -11,6 +11,7 @@ from sla_gate.store.mirror.tables import dags
 from sla_gate.store.tables import Moment
 from sla_gate.store.transaction import Transaction, among, batches, of_airflow
 
+_FIRST = datetime(1999, 1, 1, tzinfo=timezone.utc)
 AT_ONCE = datetime(2000, 1, 1, tzinfo=timezone.utc)
 _NEXT = datetime(2000, 1, 2, tzinfo=timezone.utc)
 CHANGED = {"wake_at": AT_ONCE}
@@ -28,6 +29,9 @@ def _least(column: sa.Column[datetime], *where: sa.ColumnElement[bool]) -> sa.Sc
 
 _NOW, _MOST = sa.bindparam("now", type_=Moment), sa.bindparam("most", type_=sa.Integer)
 _UPDATE = dags.update().where(of_airflow(dags), among(dags.c.dag_id, "dag_ids"))
+_MARK = _UPDATE.values(
+    wake_at=sa.case((dags.c.wake_at < AT_ONCE, dags.c.wake_at), else_=sa.literal(AT_ONCE, Moment))
+)
 _DUE = (
     sa.select(dags.c.dag_id)
     .where(of_airflow(dags), dags.c.wake_at <= _NOW)
@@ -49,7 +53,13 @@ def update(tx: Transaction, dag_ids: Iterable[str], **values: Any) -> None:
 
 
 def mark_changed(tx: Transaction, dag_ids: Iterable[str]) -> None:
-    update(tx, dag_ids, **CHANGED)
+    for batch in batches(dag_ids):
+        tx.run(_MARK, dag_ids=batch)
+
+
+def mark_failed(tx: Transaction, dag_ids: Iterable[str]) -> None:
+    """Has the DAGs evaluated before any that has only changed, of which there may be thousands."""
+    update(tx, dag_ids, wake_at=_FIRST)
 
 
 def wake_all(tx: Transaction, *where: sa.ColumnElement[bool]) -> None:
