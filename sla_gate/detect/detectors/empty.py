@@ -127,11 +127,9 @@ def _require_tasks_of_like_days(context: DagContext, attempt: Attempt) -> list[T
     recent = before(attempt.run, context.good_runs)[-RUNS_WITH_TASKS:]
     if recent and attempt.run.due - recent[0].run.due >= DAY:
         return []
-    due = attempt.run.due
+    like_days = islice(on_like_days(attempt.run.due, context.rule.zone), LIKE_DAYS)
     # Before its first weekend has been seen, the day before is the best that is known.
-    like = _green_at(context, islice(on_like_days(due, context.rule.zone), LIKE_DAYS)) or _green_at(
-        context, [due - DAY]
-    )
+    like = _green_at(context, like_days) or _green_at(context, [attempt.run.due - DAY])
     if [one for one in like if not context.require_tasks(one)]:
         context.hold(attempt)
         return None
