@@ -36,8 +36,10 @@ def judge_time_waited(context: DagContext, attempt: Attempt, limit: timedelta) -
 
 def _judge_unusual_wait(context: DagContext, attempt: Attempt) -> timedelta | None:
     """Returns how much longer than the runs before it the run waited for other DAGs."""
+    if not (waited := _time_behind_dags(context, attempt)):
+        return timedelta()
     earlier = [one for one in before(attempt.run, context.good_runs) if one.latest][-RUNS_COMPARED:]
-    if not (earlier and (waited := _time_behind_dags(context, attempt))):
+    if not earlier:
         return timedelta()
     if [one for one in earlier if not context.require_tasks(one)]:
         return None

@@ -50,7 +50,7 @@ def estimate_span(waiter: Waiter, until_tasks: Collection[str] = ()) -> Span:
 
 def work_began(waiter: Waiter, attempt: Attempt) -> datetime:
     """When its last sensor passed, or else its start."""
-    sensors = {edge.task_id for edge in waiter.edges(EdgeKind.SENSOR)}
+    sensors = waiter.context.facts.sensors
     declared = bool(waiter.context.rule.depends_on)
     waits = (t for t in waiter.context.tasks(attempt) if t.task_id in sensors or (declared and t.is_sensor))
     return max([attempt.run.attempt, *(task.ended for task in waits if task.done and task.ended)])
