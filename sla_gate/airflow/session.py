@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from threading import Lock
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -155,13 +155,9 @@ class Session:
         raise self._refused(reply)
 
     def _send_with_cookie_or_login(self, call: Call, major: int) -> HttpReply:
-        web_session = self._web_session if major == 2 and call.method == "GET" else None
-        if web_session and (reply := web_session.read(call)):
-            return reply
-        reply = self._send_signed_in(call, major)
-        if web_session and reply.ok:
-            web_session.note_read_with_password()
-        return reply
+        if self._web_session and major == 2 and call.method == "GET":
+            return self._web_session.read(call, partial(self._send_signed_in, call, major))
+        return self._send_signed_in(call, major)
 
     def _send_signed_in(self, call: Call, major: int) -> HttpReply:
         with self._pausing_after_refusal():

@@ -6,7 +6,7 @@ fails is made with the password.
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from threading import Lock
 
@@ -29,16 +29,20 @@ class WebSession:
         self._last_login = -math.inf
         self._lock = Lock()
 
-    def read(self, call: Call) -> HttpReply | None:
-        """Makes the call with the cookie. Returns None if there is none, or Airflow refuses it."""
-        if (cookie := self._cookie) is None:
-            return None
-        reply = self._transport.send(call, cookie)
-        return None if reply.wants_login else reply
+    def read(self, call: Call, with_password: Callable[[], HttpReply]) -> HttpReply:
+        """Makes the call with the cookie, unless there is none or Airflow refuses it."""
+        cookie = self._cookie
+        if cookie and not (reply := self._transport.send(call, cookie)).wants_login:
+            return reply
+        if (reply := with_password()).ok:
+            self._renew(cookie)
+        return reply
 
-    def note_read_with_password(self) -> None:
-        """Drops the cookie, which has failed if there was one, and logs in again when that is due."""
+    def _renew(self, failed: Mapping[str, str] | None) -> None:
+        """Drops the cookie that has failed, and logs in again when that is due."""
         with self._lock:
+            if self._cookie is not failed:  # another thread has logged in meanwhile
+                return
             self._cookie = None
             self._requests += 1
             now = self._transport.monotonic()

@@ -38,6 +38,17 @@ def test_an_expired_session_costs_no_read_and_is_renewed_once_an_hour(fake, cloc
     assert (hashes(fake, airflow), logins(fake)) == (1, 2)
 
 
+def test_a_slow_read_that_began_before_the_login_does_not_end_the_session(fake):
+    def log_in_meanwhile(request):
+        if request.url.path.endswith("/pools"):
+            hashes(fake, airflow)
+        return fake.handle(request)
+
+    airflow = through(fake, log_in_meanwhile, keep_session=True)
+    airflow.pools()
+    assert (hashes(fake, airflow), logins(fake)) == (0, 1)
+
+
 def test_a_missing_right_does_not_end_the_session(fake):
     def forbid_pools(request):
         return httpx.Response(403) if request.url.path.endswith("/pools") else fake.handle(request)
