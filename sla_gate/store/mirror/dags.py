@@ -21,7 +21,7 @@ _SELECT = sa.select(dags.c.dag_id, dags.c.mirrored, dags.c.listed_at).where(of_a
 _BY_ID = _SELECT.where(among(dags.c.dag_id, "dag_ids"))
 _IS_ASSET = names_an_asset(dags.c.dag_id)
 _NOT_LISTED = _SELECT.where(dags.c.active, ~_IS_ASSET, dags.c.listed_at < sa.bindparam("moment"))
-_WAKE_UNLISTED = dags.update().where(of_airflow(dags), dags.c.listed_at.is_(None))
+_UNLISTED = sa.select(dags.c.dag_id).where(of_airflow(dags), dags.c.listed_at.is_(None))
 
 
 def load(tx: Transaction, dag_ids: Iterable[str]) -> dict[str, MirroredDag]:
@@ -113,12 +113,13 @@ def not_listed_since(tx: Transaction, moment: datetime) -> list[Dag]:
 
 
 def wake_unlisted(tx: Transaction) -> None:
-    tx.run(_WAKE_UNLISTED, **wakeups.CHANGED)
+    wakeups.mark_changed(tx, tx.run(_UNLISTED).scalars().all())
 
 
 def put_graph(tx: Transaction, dag_id: str, graph: TaskGraph, now: datetime) -> None:
     text = GRAPH.dump_json(dict(graph), exclude_defaults=True).decode()
-    wakeups.update(tx, [dag_id], graph=text, graph_at=now, **wakeups.CHANGED)
+    wakeups.update(tx, [dag_id], graph=text, graph_at=now)
+    wakeups.mark_changed(tx, [dag_id])
 
 
 def faults(tx: Transaction) -> dict[str, ImportFault]:

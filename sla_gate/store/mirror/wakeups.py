@@ -14,7 +14,6 @@ from sla_gate.store.transaction import Transaction, among, batches, of_airflow
 _FIRST = datetime(1999, 1, 1, tzinfo=timezone.utc)
 AT_ONCE = datetime(2000, 1, 1, tzinfo=timezone.utc)
 _NEXT = datetime(2000, 1, 2, tzinfo=timezone.utc)
-CHANGED = {"wake_at": AT_ONCE}
 
 
 @dataclass(frozen=True)
