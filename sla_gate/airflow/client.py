@@ -174,10 +174,14 @@ class Airflow:
         updated_since: datetime | None = None,
         updated_until: datetime | None = None,
         run_due_since: datetime | None = None,
+        took_time: bool = False,
         offset: int = 0,
         limit: int | None = None,
     ) -> Listing[Task]:
-        """Task instances, mapped ones included, in no set order. The state "none" finds those with none."""
+        """Task instances, mapped ones included, in no set order. The state "none" finds those with none.
+
+        `took_time` leaves out those that Airflow ended without running them.
+        """
         release = self.session.release
         params = _given(
             order_by="id" if release >= (3, 0) else None,  # Airflow 2 cannot sort them
@@ -185,6 +189,7 @@ class Airflow:
             updated_at_gte=updated_since,
             updated_at_lte=updated_until,
             run_after_gte=run_due_since if release >= (3, 0) else None,  # Airflow 2 has no such filter
+            duration_gte="0.000001" if took_time else None,
         )
         pages = read_tasks(self.session, dag_id, run_id, params, offset, limit)
         return pages.listing(lambda row: parse(TaskRow, row).task(release, self.session.quote))

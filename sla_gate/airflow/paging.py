@@ -71,8 +71,8 @@ def read_pages(
     """Reads the pages up to the first that does not come. Raises only if that is the very first."""
     read = partial(read_page, session, path, params)
     pages = Pages(offset)
-    # Airflow 2 reads a limit of 0 as "the default".
-    first = read(offset, PAGE_ROWS if limit is None else max(1, min(limit, PAGE_ROWS)))
+    least = 1 if session.major == 2 else 0  # Airflow 2 reads a limit of 0 as "the default"
+    first = read(offset, PAGE_ROWS if limit is None else max(least, min(limit, PAGE_ROWS)))
     if first is None:
         return pages
     pages.total = first.total

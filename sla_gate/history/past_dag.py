@@ -188,6 +188,8 @@ class PastDag:
             evaluated=evaluated,
             did_work=did_work,
         )
+        if stored.skipped and did_work is None and not stored.failed and self._is_green(key):
+            self._keep(key, self._readings.tasks_after_skips(stored))
         self._finished.append(key)
         if run.run_type is not RunType.BACKFILL:
             self._dues.append(run.due)

@@ -1,5 +1,6 @@
 """What an evaluation of the past asks for and the mirror lacks. Airflow answers as things stand today."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -14,6 +15,7 @@ from sla_gate.store.mirror import tasks
 
 # After so many quick runs that did their work, a DAG's quick runs are no longer read one by one.
 QUICK_RUNS_READ = 10
+KINDS_OF_SKIPS_KEPT = 100
 
 
 class Readings:
@@ -22,6 +24,7 @@ class Readings:
     def __init__(self, tx: Transaction, airflow: Airflow | None, dag_id: str) -> None:
         self._tx, self._airflow, self._dag_id = tx, airflow, dag_id
         self._quick: list[timedelta] = []
+        self._harmless_skips: list[Counter[str]] = []
 
     @cached_property
     def graph(self) -> TaskGraph:
@@ -66,6 +69,16 @@ class Readings:
         read = self.tasks(attempt)
         if attempt.run.duration and (not read or any(task.state == "success" for task in read)):
             self._quick = sorted([*self._quick, attempt.run.duration])[:QUICK_RUNS_READ]
+        return read
+
+    def tasks_after_skips(self, attempt: Attempt) -> Sequence[Task] | None:
+        """Returns the tasks of a green run that skipped some. None if a run with the same skips did work."""
+        skips = Counter(task.task_id for task in attempt.skipped)
+        if skips in self._harmless_skips:
+            return None
+        read = self.tasks(attempt)
+        if any(task.state == "success" for task in read or ()):
+            self._harmless_skips = [skips, *self._harmless_skips][:KINDS_OF_SKIPS_KEPT]
         return read
 
     def _is_usually_quick(self, run: Run) -> bool:

@@ -54,4 +54,5 @@ def routine_until(context: DagContext, upcoming: Iterable[Attempt]) -> datetime 
 def _is_plain_success(attempt: Attempt) -> bool:
     run = attempt.run
     is_first = attempt.number == 1 and run.run_type is RunType.SCHEDULED
-    return is_first and run.state is RunState.SUCCESS and not attempt.failed and attempt.did_work is not False
+    did_work = not attempt.skipped if attempt.did_work is None else attempt.did_work
+    return is_first and run.state is RunState.SUCCESS and not attempt.failed and did_work

@@ -16,7 +16,7 @@ from sla_gate.store.report_queries import Period
 # Airflow cannot be asked for the tasks that were retried, so the newest successes are searched for them.
 MOST_SUCCESSES_SEARCHED = 10_000
 
-_FAILURES = "failed tasks"  # read after the runs, so its bookmark stands for both
+_FAILURES = "failed tasks"  # read last of the whole lists, so its bookmark stands for all
 
 
 def refresh_mirror(airflow: Airflow, store: Store, keep: timedelta, progress: OnProgress) -> datetime:
@@ -41,6 +41,12 @@ def refresh_mirror(airflow: Airflow, store: Store, keep: timedelta, progress: On
         else:
             with store.write() as tx:
                 runs.mark_deleted(tx, key, read_at)
+    # Every run that does nothing begins with a task that skips itself. Those that follow it are many more.
+    skips = Feed("skipped tasks", partial(airflow.tasks, states=("skipped",), took_time=True), *reading)
+    for skipped, read_at in skips.batches():
+        with store.write() as tx:
+            tasks.put(tx, skipped, read_at)
+            past.forget_results(tx, tasks.by_run(skipped))
     for failed, read_at in Feed(_FAILURES, partial(airflow.tasks, states=("failed",)), *reading).batches():
         with store.write() as tx:
             tasks.put(tx, failed, read_at)

@@ -87,6 +87,7 @@ class Attempt:
     evaluated: bool = False  # the watch has recorded its result
     did_work: bool | None = None  # None until its result is recorded
     trusted: bool = False  # a past run, whose `failed` is whole and whose other tasks are not worth a request
+    skipped: tuple[Task, ...] = ()  # of a past run: at least those that skipped themselves
 
     @classmethod
     def first_seen(cls, run: Run, now: datetime, number: int = 1) -> "Attempt":

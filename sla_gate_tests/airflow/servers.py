@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 from sla_gate.clock import utc_now
@@ -18,6 +19,7 @@ SCHEDULES = {
     "contract_once": None,
     "contract_wide": None,
     "contract_mapped": None,
+    "contract_skips": None,
 }
 
 
@@ -115,6 +117,11 @@ class FakeServer(Server):
                 self.airflow.set_task(*ids, task_id, state)
             self.airflow.set_log(*ids, "load", "KeyError: 'region'")
             self.airflow.update_run(*ids, "failed")
+        if run.dag_id == "contract_skips":
+            now = self.airflow.clock()
+            self.airflow.set_task(*ids, "check", "skipped", started=now - timedelta(seconds=1))
+            self.airflow.set_task(*ids, "work", "skipped", started=now, ended=now)
+            self.airflow.update_run(*ids, "success")
         if run.dag_id == "contract_wide":
             for index in range(130):
                 self.airflow.set_task(*ids, "render", None, index, max_tries=3)

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from uuid import uuid4
 
 import httpx
@@ -158,6 +159,18 @@ class Contract:
         assert load in airflow.tasks(updated_since=before, updated_until=after).items
         for miss in ({"updated_since": after}, {"updated_until": before}):
             assert load not in airflow.tasks(**miss).items
+
+    def test_tasks_can_be_counted_without_being_read(self, airflow, failed):
+        counted = airflow.tasks(failed.dag_id, failed.run_id, limit=0)
+        assert (counted.items, counted.total) == ((), 3)
+
+    def test_a_task_that_skips_itself_took_time_and_those_that_follow_it_took_none(self, airflow):
+        run = start(airflow, "contract_skips")
+        eventually(lambda: airflow.run(run.dag_id, run.run_id).finished)
+        skipped = partial(airflow.tasks, states=["skipped"], updated_since=run.due - MINUTE)
+        for took_time, task_ids in (False, {"check", "work"}), (True, {"check"}):
+            listed = skipped(took_time=took_time).items
+            assert {task.task_id for task in listed if task.run_id == run.run_id} == task_ids
 
     def test_runs_come_newest_first_from_any_offset(self, airflow):
         made = [start(airflow, "contract_data").run_id for _ in range(3)][::-1]

@@ -33,6 +33,7 @@ class Reversed:
 
 
 def select(fake, query, table, dag_id, run_id, *other_names):
+    other_names += ("duration_gte",) if table is fake.tasks else ()
     refuse_other_parameters(fake, query, "limit", "offset", "state", *_BOUNDS[fake.major], *other_names)
     filters = [item for item in query.multi_items() if item[0] not in PAGING]
     if dag_id == "~" and filters == [("order_by", "-id")] and not (table.uncommitted or fake.forbidden):
@@ -64,12 +65,20 @@ def _filtered(fake, query, table, dag_id, run_id):
             rows = [row for row in rows if getattr(row, field) in wanted]
     if table is fake.runs and fake.release >= (3, 1) and (pattern := query.get("run_id_pattern")):
         rows = [row for row in rows if pattern.lower() in row.run_id.lower()]
+    if table is fake.tasks and (least := query.get("duration_gte")):
+        rows = [row for row in rows if row.ended and _seconds(fake, row) >= float(least)]
     for name, bound in bounds.items():
         field, compare = _BOUNDS[fake.major][name]
         read = _reader(fake, table, field)
         open_ended = _passes_without_date(fake, field, compare, bound)
         rows = [row for row in rows if (compare(time, bound) if (time := read(row)) else open_ended)]
     return rows
+
+
+def _seconds(fake, task):
+    """A task that a test gave no start ran from the start of its run."""
+    started = task.started or getattr(fake.runs.get(task.dag_id, task.run_id), "started", None)
+    return (task.ended - (started or task.ended)).total_seconds()
 
 
 def _passes_without_date(fake, field, compare, bound):

@@ -7,6 +7,7 @@ from sla_gate.config.rules.matching import holds
 from sla_gate.history.importer import import_history
 from sla_gate.history.periods import choose_period
 from sla_gate.report.stats import dag_rows
+from sla_gate_tests.watch import histories
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
@@ -41,3 +42,11 @@ def figures(scene, since=None, until=None, pattern="*"):
             tx, scene.services.settings, choose_period(since, until, scene.now), partial(holds, pattern)
         )
     return {row.name: row for row in rows}
+
+
+def runs_that_skip(scene, skips):
+    """Hourly runs of the same length. `skips` says for each which of its tasks are skipped."""
+    scene.rules("dags: [{match: etl, sla: auto}]")
+    scene.airflow.add_dag("etl", graph=histories.GRAPH, schedule="0 * * * *", next_due=scene.now)
+    for ago, skipped in enumerate(reversed(skips), start=1):
+        histories.past_run(scene, scene.now - ago * HOUR, **dict.fromkeys(skipped, "skipped"))

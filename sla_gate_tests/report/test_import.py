@@ -4,7 +4,7 @@ from sla_gate.airflow import AirflowError
 from sla_gate.history import feed, importer, sync
 from sla_gate.history.importer import import_history
 from sla_gate.store import cursor
-from sla_gate_tests.report.histories import DAY, HOUR, MINUTE, daily_runs, figures, past_run
+from sla_gate_tests.report.histories import DAY, HOUR, MINUTE, daily_runs, figures, past_run, runs_that_skip
 
 DEADLINE = "dags: [{match: '*', deadline: '01:00'}]"
 
@@ -201,3 +201,18 @@ def test_dags_that_left_airflow_before_the_watch_change_no_incident(scene):
     import_history(scene.services)
     scene.until("00:08")
     assert scene.story == story
+
+
+def test_an_import_finds_an_empty_run_of_usual_length(either):
+    runs_that_skip(either, [()] * 70 + [("wait", "load")] + [()] * 70)
+    import_history(either.services)
+
+    assert [row.cause for row in either.rows("attempts") if row.result != "met"] == ["no task succeeded"]
+
+
+def test_a_task_that_skips_itself_in_every_run_costs_no_request_each_and_hides_no_empty_run(scene):
+    runs_that_skip(scene, [("load",)] * 70 + [("wait", "load")] + [("load",)] * 9)
+    import_history(scene.services)
+
+    assert [row.cause for row in scene.rows("attempts") if row.result != "met"] == ["no task succeeded"]
+    assert sum("/past_" in path for _, path in scene.airflow.requests) == 2

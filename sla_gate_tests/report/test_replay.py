@@ -14,7 +14,7 @@ from sla_gate.model import Kind
 from sla_gate.store import outbox
 from sla_gate.store.mirror import tables
 from sla_gate.store.report_queries import Period
-from sla_gate_tests.report.histories import DAY, HOUR, MINUTE, past_run
+from sla_gate_tests.report.histories import DAY, HOUR, MINUTE, past_run, runs_that_skip
 from sla_gate_tests.scene import Scene
 from sla_gate_tests.store.busy_night import REFUSED, fail, succeed
 
@@ -225,3 +225,11 @@ def test_a_replay_sees_the_repair_of_a_run_behind_a_hundred_other_failures(scene
 
     endings = [one.notice.incident for one in replayed(scene, began) if one.notice.event == "ended"]
     assert [one.run_id for one in endings] == ["first"]
+
+
+def test_a_replay_finds_an_empty_run_among_routine_ones(scene):
+    runs_that_skip(scene, [()] * 70 + [("wait", "load")] + [()] * 70)
+
+    sent = replayed(scene, scene.now - 6 * DAY)
+
+    assert [str(one.notice.incident.kind) for one in sent] == ["empty", "empty"]

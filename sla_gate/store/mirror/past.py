@@ -1,6 +1,6 @@
 """A DAG's whole past, as `report` and `replay` read it, and how far they have come."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from sla_gate.model.mirror import Attempt
 from sla_gate.model.progress import RunKey
 from sla_gate.store.mirror import runs
 from sla_gate.store.mirror.tables import attempts, bookmarks, dags, deadlines, tasks
-from sla_gate.store.mirror.tasks import TASK
+from sla_gate.store.mirror.tasks import TASK, by_run
 from sla_gate.store.transaction import Transaction
 
 ROWS_AT_ONCE = 1000
@@ -49,12 +49,15 @@ def attempts_from(tx: Transaction, dag_id: str, since: datetime) -> Iterator[Att
     floor = min(tx.connection.scalars(earlier.limit(WINDOW)), default=since)
     last_success = tx.connection.scalar(earlier.where(_run.state == RunState.SUCCESS.value).limit(1))
     query = sa.select(*runs.COLUMNS).where(_of(tx, dag_id), _not_over_by(min(floor, last_success or floor)))
-    failed = _failed_tasks(tx, dag_id)
+    failed, skipped = _tasks_in(tx, dag_id, "failed"), _tasks_in(tx, dag_id, "skipped")
     ordered = query.order_by(_CREATED, _run.run_id, _run.number)
     with tx.connection.execute(ordered, execution_options={"yield_per": ROWS_AT_ONCE}) as rows:
         for attempt in map(runs.parse, rows):
-            failures = failed.get(attempt.run.run_id) if attempt.latest else None
-            yield replace(attempt, failed=tuple(failures)) if failures else attempt
+            run_id = attempt.run.run_id
+            if attempt.latest and (run_id in failed or run_id in skipped):
+                yield replace(attempt, failed=failed.get(run_id, ()), skipped=skipped.get(run_id, ()))
+            else:
+                yield attempt
 
 
 def scheduled(tx: Transaction, dag_id: str, since: datetime) -> list[Scheduled]:
@@ -96,6 +99,11 @@ def forget_deadlines(tx: Transaction, dag_id: str, after: datetime) -> None:
     tx.delete(deadlines, row.dag_id == dag_id, row.deadline > after, ~row.watched)
 
 
+def forget_results(tx: Transaction, keys: Iterable[RunKey]) -> None:
+    """Has the next import evaluate these runs again, except those that the live watch gave a result."""
+    runs.amend(tx, {key: {"clean": None} for key in keys}, ~_run.watched, wake=False)
+
+
 def recorded(tx: Transaction) -> dict[str, Recorded]:
     query = sa.select(*dags.c["dag_id", "recorded_until", "recorded_rules"])
     rows = tx.connection.execute(query.where(tx.ours(dags), dags.c.recorded_until.is_not(None)))
@@ -106,12 +114,10 @@ def mark_recorded(tx: Transaction, dag_id: str, reached: Recorded) -> None:
     tx.update(dags, dags.c.dag_id == dag_id, recorded_until=reached.until, recorded_rules=reached.rules)
 
 
-def _failed_tasks(tx: Transaction, dag_id: str) -> dict[str, list[Task]]:
-    query = sa.select(tasks.c.task).where(tx.ours(tasks), tasks.c.dag_id == dag_id, tasks.c.state == "failed")
-    by_run: dict[str, list[Task]] = {}
-    for task in map(TASK.validate_json, tx.connection.scalars(query)):
-        by_run.setdefault(task.run_id, []).append(task)
-    return by_run
+def _tasks_in(tx: Transaction, dag_id: str, state: str) -> dict[str, tuple[Task, ...]]:
+    query = sa.select(tasks.c.task).where(tx.ours(tasks), tasks.c.dag_id == dag_id, tasks.c.state == state)
+    read = by_run(map(TASK.validate_json, tx.connection.scalars(query)))
+    return {run_id: tuple(of_run) for (_, run_id), of_run in read.items()}
 
 
 def _of(tx: Transaction, dag_id: str) -> sa.ColumnElement[bool]:

@@ -31,6 +31,7 @@ def prune(tx: Transaction, before: datetime) -> None:
         *(attempts.c[name] == tasks.c[name] for name in ("airflow_id", "dag_id", "run_id"))
     )
     in_use = its_run.where(attempts.c.latest, attempts.c.tasks_at.is_not(None) | attempts.c.ended.is_(None))
-    notable = (tasks.c.state == "failed") | tasks.c.retried
+    may_be_empty = (tasks.c.state == "skipped") & its_run.where(attempts.c.clean.is_(None))
+    notable = (tasks.c.state == "failed") | tasks.c.retried | may_be_empty
     tx.delete(tasks, ~tasks.c.active, ~in_use, ~notable | tasks.c.state.is_(None))
     tx.delete(tasks, ~its_run, tasks.c.ended.is_(None) | (tasks.c.ended < before), ~tasks.c.active)

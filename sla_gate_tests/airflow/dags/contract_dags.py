@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta, timezone
 
+from airflow.exceptions import AirflowSkipException
+
 try:
     from airflow.sdk import DAG, Asset, get_current_context, task
 except ImportError:
@@ -52,3 +54,11 @@ with DAG("contract_mapped", schedule=None, start_date=datetime(2024, 1, 1, tzinf
         assert region == "north"
 
     render_region.expand(region=["north", "south"]) >> tidy.override(trigger_rule="all_success")()
+
+with DAG("contract_skips", schedule=None, start_date=datetime(2024, 1, 1, tzinfo=timezone.utc)):
+
+    @task
+    def check():
+        raise AirflowSkipException
+
+    check() >> tidy.override(task_id="work", trigger_rule="all_success")()
