@@ -35,9 +35,11 @@ def judge_over_sla(context: DagContext, run: Run) -> bool:
     return bool(sla and slow_run(run, sla, context.now))
 
 
-def is_learnt(context: DagContext, finding: Finding) -> bool:
-    """Whether it is about a run that is over a learnt limit."""
-    return context.rule.sla == "auto" and isinstance(finding.detail, RunSlow) and not finding.notify_now
+def learnt_limit(context: DagContext, finding: Finding) -> timedelta | None:
+    """Returns the limit that the finding's run is over, if that is a learnt one."""
+    if context.rule.sla == "auto" and isinstance(finding.detail, RunSlow) and not finding.notify_now:
+        return finding.detail.sla
+    return None
 
 
 def is_in_a_streak(context: DagContext) -> bool:
@@ -74,11 +76,7 @@ def _require_sla(context: DagContext, run: Run) -> timedelta | None:
 def _broken_limits(context: DagContext) -> dict[str | None, timedelta]:
     """Returns the learnt limits of the open problems, by their occurrence."""
     found = context.open_findings(Kind.SLOW) if context.rule.sla == "auto" else ()
-    return {
-        one.occurrence: one.detail.sla
-        for one in found
-        if isinstance(one.detail, RunSlow) and not one.notify_now
-    }
+    return {one.occurrence: limit for one in found if (limit := learnt_limit(context, one))}
 
 
 def _judge_sla(context: DagContext, attempt: Attempt) -> timedelta | None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sla_gate.detect.auto_sla import LONGEST_QUEUE, RUNS_NEEDED
 from sla_gate.detect.context import DagContext
-from sla_gate.detect.detectors.slow import is_learnt
+from sla_gate.detect.detectors.slow import learnt_limit
 from sla_gate.detect.detectors.stale import NotStarted
 from sla_gate.detect.detectors.stuck import TasksWaiting
 from sla_gate.detect.limits import learnt_sla
@@ -15,6 +15,8 @@ from sla_gate.model.progress import Need, Topic
 from sla_gate.model.upstream import Trouble
 
 ActiveTasks = Callable[[], Iterable[Task]]  # those of all DAGs
+
+_REPORTED_AS = {Trouble.RUNNING: Kind.SLOW, Trouble.IDLE: Kind.STALE}
 
 
 def withhold_usual_waits(context: DagContext, chain: Chain, active: ActiveTasks) -> None:
@@ -26,7 +28,7 @@ def withhold_usual_waits(context: DagContext, chain: Chain, active: ActiveTasks)
                 return _is_held_as_usual(context, chain, pool, active)
             case NotStarted(last_run=last):
                 return not _was_passed_over(context, chain, last) and _is_on_its_way(context, chain, finding)
-        return is_learnt(context, finding) and _is_on_its_way(context, chain, finding)
+        return bool(learnt_limit(context, finding)) and _is_on_its_way(context, chain, finding)
 
     findings = context.evaluation.findings
     findings[:] = [one for one in findings if one.problem_key in context.problems or not is_usual(one)]
@@ -44,18 +46,22 @@ def _was_passed_over(context: DagContext, chain: Chain, last_run: datetime) -> b
 
 
 def _is_on_its_way(context: DagContext, chain: Chain, finding: Finding) -> bool:
-    """Whether what it waits for has just come, or is being made by a DAG that would be reported if slow."""
+    """Whether what it waits for has just come, or comes from a DAG that would be reported if late."""
     attempt = context.last_attempts.get(finding.run_id or "")
     if (attempt and attempt.run.finished) or context.now >= finding.since + LONGEST_QUEUE:
         return False
     if finding.upstream is None:
         awaited = chain.estimate(chain.held_up_by(context, attempt))
         return awaited.is_done and context.now < awaited.finish + context.rule.start_within
-    root = chain.context_of(finding.upstream.dag_id) if finding.upstream.trouble is Trouble.RUNNING else None
+    kind = _REPORTED_AS.get(finding.upstream.trouble)
+    # A root that nothing starts may have a later limit than the DAGs behind it, or none.
+    if kind is None or (kind is Kind.STALE and context.now >= finding.since + context.rule.start_within):
+        return False
+    root = chain.context_of(finding.upstream.dag_id)
     return bool(
         root
         and root.rule.sla == "auto"
-        and root.rule.severity_of(Kind.SLOW)
+        and root.rule.severity_of(kind)
         and len(root.good_runs) >= RUNS_NEEDED
         and all(problem.ending for problem in root.problems.values())
     )
