@@ -1,8 +1,9 @@
 """The frequent poll. It asks only questions that Airflow answers from an index."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile
 
 from sla_gate.airflow import Airflow
@@ -25,6 +26,8 @@ FIRST_LOAD = timedelta(days=2)
 LEAST_SCANNED = 1000
 MOST_ACTIVE_TASKS = 5000
 BACKLOG_FROM = timedelta(minutes=1)  # a shorter wait may be only the start of a worker
+BACKLOG_LASTS = timedelta(minutes=10)  # from one start to the next
+FULL_FROM = 0.9  # of the most tasks that ever ran at once; Airflow does not say how many may
 FAILURES_DUE_WITHIN = timedelta(days=2)  # a daily run's logical date is a day before it is due
 STAMP_MARGIN = timedelta(seconds=30)  # a run that this misses is read by its id
 
@@ -38,6 +41,7 @@ class Activity:
         self.calls_for_a_full_poll = False  # a quick one has found something that only a full one explains
         self._oldest_due: datetime | None = None  # among the running runs
         self._failures: set[Run | Task] = set()  # as last listed
+        self._failed_tasks: dict[datetime, Sequence[Task]] = {}  # the last list, by the time that it began
 
     def running_tasks(self) -> Reading:
         return Reading("running tasks", self._poll_tasks, Priority.URGENT)
@@ -53,9 +57,7 @@ class Activity:
         airflow, now = self._airflow, self._airflow.now()
         since = (self._writer.progress.runs_at or now) - STAMP_MARGIN
         due_since = max(self._oldest_due or now, now - FAILURES_DUE_WITHIN)
-        failed_tasks = airflow.tasks(
-            states=("failed",), updated_since=since, run_due_since=min(due_since, since), limit=PAGE_ROWS
-        )
+        failed_tasks = self._read_failed_tasks(since, min(due_since, since))
         failed_runs = airflow.runs(
             states=(RunState.FAILED,),
             updated_since=since,
@@ -63,11 +65,20 @@ class Activity:
             limit=PAGE_ROWS,
             count=False,
         )
-        before, self._failures = self._failures, {*failed_tasks.items, *failed_runs.items}
+        before, self._failures = self._failures, {*failed_tasks, *failed_runs.items}
         if not self._failures <= before:
             self.calls_for_a_full_poll = True
             with self._writer.write() as tx:
-                tasks.put(tx, failed_tasks.items, now)
+                tasks.put(tx, failed_tasks, now)
+
+    def _read_failed_tasks(self, since: datetime, due_since: datetime) -> Sequence[Task]:
+        """Airflow searches once for the count and once for the rows. Airflow 3 can be spared the second."""
+        airflow, known = self._airflow, self._failed_tasks.get(since, ())
+        read = partial(airflow.tasks, states=("failed",), updated_since=since, run_due_since=due_since)
+        if airflow.session.major == 2 or read(limit=0).total != len(known):
+            known = read(limit=PAGE_ROWS).items
+            self._failed_tasks = {since: known}
+        return known
 
     def poll_runs(self, *, sweeping: bool) -> None:
         """New runs, and the running and queued ones. Any that has left those lists is marked as lost."""
@@ -118,7 +129,7 @@ class Activity:
         with self._writer.write() as tx:
             listed = {(task.dag_id, task.run_id, task.key) for task in listing.items}
             left = [task for task in tasks.active(tx) if (task.dag_id, task.run_id, task.key) not in listed]
-            self._note_backlog(tasks.started_after_waiting(tx, listing.items, BACKLOG_FROM))
+            self._note_backlog(listing.items, tasks.started_after_waiting(tx, listing.items, BACKLOG_FROM))
             tasks.put(tx, listing.items, now)
             tasks.mark_inactive(tx, left)
             # Airflow 2.9 leaves a failed task with the stamp of its start.
@@ -130,11 +141,16 @@ class Activity:
             self.calls_for_a_full_poll |= bool(unknown)
         self._remember("tasks", listing)
 
-    def _note_backlog(self, waited: Iterable[Task]) -> None:
+    def _note_backlog(self, listed: Iterable[Task], waited: Iterable[Task]) -> None:
         """A task that waited for a full pool says nothing of the executor."""
         progress = self._writer.progress
         full = {name for name, pool in progress.pools.items() if pool.full}
         starts = [task.started for task in waited if task.pool not in full]
+        running = [task.started for task in listed if task.state == "running" and task.started]
+        progress.most_running = max(progress.most_running, len(running))
+        # While the executor stays full, a task of high priority that takes a slot at once moves it too.
+        if progress.backlog_moved_at and len(running) >= FULL_FROM * progress.most_running:
+            starts += (start for start in running if start <= progress.backlog_moved_at + BACKLOG_LASTS)
         progress.backlog_moved_at = max(filter(None, [progress.backlog_moved_at, *starts]), default=None)
 
     def _is_news(self, name: str, reading: Hashable) -> bool:

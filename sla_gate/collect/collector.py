@@ -60,7 +60,7 @@ class Collector:
         began = airflow.now()
         self._pace.note_time((began - (self.polled_at or began)).total_seconds())
         self.needs.begin_pass()
-        self.queue.low_readings = 0
+        self.queue.begin_pass()
         if not full:
             self.queue.read(activity.quick_poll())
         try:

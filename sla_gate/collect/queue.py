@@ -76,6 +76,9 @@ class ReadingQueue:
         """Whether a reading is still going in the background."""
         return bool(self._running)
 
+    def begin_pass(self) -> None:
+        self.low_readings = 0
+
     def read_next(self, lowest: Priority) -> Priority | None:
         """Makes a reading of the source whose turn it is, and returns its priority. None if none is due."""
         if finished := self.finish():

@@ -140,6 +140,7 @@ class Progress:
     pools: dict[str, Pool] = field(default_factory=dict)
     pool_starts: dict[str, datetime] = field(default_factory=dict)  # the last start of a task in each
     backlog_moved_at: datetime | None = None  # the last start of a task that had waited for the executor
+    most_running: int = 0  # tasks, at any one time
     failing: dict[str, Failure] = field(default_factory=dict)  # by the reading's key
     advanced_at: datetime | None = None  # when something that an evaluation waited for was last read
     blind_spots: tuple[BlindSpot, ...] = ()  # those that lose alerts

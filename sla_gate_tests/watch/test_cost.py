@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import pytest
 
+from sla_gate.airflow.paging import PAGE_ROWS
 from sla_gate.collect.pace import Going, Pace
 from sla_gate_tests.watch.histories import HOUR, MINUTE, SECOND, follow_the_pace, scheduled, start
 
@@ -194,3 +195,20 @@ def test_a_known_deadline_cuts_any_pause_short(scene):
     start(scene)
 
     assert [scene.begin(clock).pause for clock in ("05:29:00", "05:29:53")] == [30, 7]
+
+
+def test_a_busy_airflow_3_only_counts_its_failed_tasks_while_there_is_no_new_one(scene):
+    keep_busy(scene, 200)
+    scene.airflow.set_task("dag0", "going", "load", "failed")
+    follow_the_pace(scene, 120)
+    limits, tasks = [], scene.services.airflow.tasks
+
+    def noting(*ids, **filters):
+        if filters.get("run_due_since"):
+            limits.append(filters["limit"])
+        return tasks(*ids, **filters)
+
+    scene.services.airflow.tasks = noting
+    follow_the_pace(scene, 60)
+
+    assert (0 in limits, PAGE_ROWS in limits, len(scene.alerts)) == (True, False, 1)

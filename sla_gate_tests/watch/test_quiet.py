@@ -1,5 +1,6 @@
 """A busy, healthy Airflow is quiet, and the same detectors still see what is wrong."""
 
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -55,6 +56,26 @@ def test_a_task_that_others_overtake_without_waiting_is_stuck(scene, state):
         scene.until(scene.now + MINUTE)
 
     assert [(m.kind, m.notice.incident.dag_id) for m in scene.messages] == [("stuck", "d0")]
+
+
+@pytest.mark.parametrize(("stays_full", "stuck_at"), [(True, "00:44"), (False, "00:12")])
+def test_a_task_is_in_line_while_others_of_higher_priority_keep_the_executor_full(
+    scene, stays_full, stuck_at
+):
+    rush(scene, "scheduled", running=3, waiting=2)
+    scene.until("00:02")
+    scene.airflow.set_task("d0", "r", "load", "success")
+    scene.airflow.set_task("d3", "r", "load", "running")
+    scene.poll()
+    if not stays_full:
+        scene.airflow.set_task("d1", "r", "load", "success")
+    for before, task_id in pairwise(["load", *"abcdefgh"]):
+        scene.until(scene.now + 4 * MINUTE)
+        scene.airflow.set_task("d3", "r", before, "success")
+        scene.airflow.set_task("d3", "r", task_id, "running")
+    scene.until("00:50")
+
+    assert scene.story == [f"{stuck_at} stuck opened"]
 
 
 @pytest.mark.parametrize("ended", [False, True], ids=["running", "between_two_polls"])
@@ -466,3 +487,23 @@ def test_a_frequent_dag_that_hangs_is_slow_at_a_limit_that_a_nightly_rush_has_ra
     jump(scene, "06:30")
 
     assert alerts(scene) == ["Wed 06:00 slow warning"]
+
+
+@pytest.mark.parametrize(("feed_is_watched", "sent"), [(True, ("feed", "12:30")), (False, ("etl", "12:21"))])
+def test_a_dag_behind_a_stopped_feed_gives_the_feed_time_to_be_stale_first(scene, feed_is_watched, sent):
+    scene.rules(AUTO if feed_is_watched else "dags: [{match: etl, sla: auto}]")
+    airflow, scene.now = scene.airflow, scene.now + 12 * HOUR
+    for dag_id, asset in ("feed", "s3://outside"), ("etl", "s3://fed"):
+        airflow.add_dag(dag_id, graph=GRAPH)
+        airflow.schedule_on(dag_id, asset)
+    airflow.add_asset("s3://fed", ("feed", "load"))
+    for ago in range(2 * DAY // (5 * MINUTE), 0, -1):
+        begins = scene.now - ago * 5 * MINUTE
+        if ago not in (*range(20, 24), *range(30, 34)):  # these gaps give the feed a later limit
+            past_run(scene, begins, 10 * SECOND, dag_id="feed", run_type="data")
+        past_run(scene, begins + 20 * SECOND, 10 * SECOND, run_type="data")
+    while scene.poll().behind:
+        pass
+    scene.until("12:40")
+
+    assert [(m.notice.incident.dag_id, m.time) for m in scene.alerts] == [sent]
