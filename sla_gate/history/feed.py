@@ -32,6 +32,14 @@ def all_rows(listing: Listing[T], what: str) -> tuple[T, ...]:
 
 
 @dataclass(frozen=True)
+class _Stretch(Generic[T]):
+    since: datetime
+    until: datetime
+    read_at: datetime
+    first: Listing[T]  # one row, and the total
+
+
+@dataclass(frozen=True)
 class Feed(Generic[T]):
     """A list of Airflow's, read by time of change: that stays put while rows change, and offsets do not."""
 
@@ -47,41 +55,43 @@ class Feed(Generic[T]):
 
         The bookmark moves when the next batch is asked for.
         """
-        since, now, done = self._resume_at(), self.now(), 0
-        total = self._count(since, now)
-        for rows, read_at, until in self._halving(since, now, newest_first=False):
+        whole = self._count(self._resume_at(), self.now())
+        total, done = whole.first.total, 0
+        for rows, read_at, until in self._halving(whole, newest_first=False):
             yield rows, read_at
             self._bookmark(until)
             self.progress(f"Reading {self.name}", done := min(done + len(rows), total), total)
 
     def newest_batches(self, most: int) -> Iterator[tuple[tuple[T, ...], datetime]]:
         """As `batches`, but it stops after about `most` rows, and the older ones are never read."""
-        since, now, done = self._resume_at(), self.now(), 0
-        total = min(self._count(since, now), most)
-        for rows, read_at, _ in self._halving(since, now, newest_first=True, most=most):
+        whole = self._count(self._resume_at(), self.now())
+        total, done = min(whole.first.total, most), 0
+        for rows, read_at, _ in self._halving(whole, newest_first=True, most=most):
             yield rows, read_at
             self.progress(f"Reading {self.name}", min(done := done + len(rows), total), total)
             if done >= most:
                 break
-        self._bookmark(now)
+        self._bookmark(whole.until)
 
     def _halving(
-        self, since: datetime, until: datetime, *, newest_first: bool, most: int | None = None
+        self, stretch: _Stretch[T], *, newest_first: bool, most: int | None = None
     ) -> Iterator[tuple[tuple[T, ...], datetime, datetime]]:
         """Yields each stretch's rows, time of reading and end, halving one that is too full or incomplete."""
+        since, until, first = stretch.since, stretch.until, stretch.first
         read = partial(self.read, updated_since=since, updated_until=until)
-        read_at, first, finest = self.now(), read(limit=1), until - since <= FINEST_GAP
+        finest = until - since <= FINEST_GAP
         if first.total <= BATCH_ROWS or finest:
             listing = first if first.complete else read(limit=most)
             if listing.complete or finest:
-                yield listing.items if most else all_rows(listing, self.name), read_at, until
+                yield listing.items if most else all_rows(listing, self.name), stretch.read_at, until
                 return
         middle = since + (until - since) / 2
         for half in sorted([(since, middle), (middle, until)], reverse=newest_first):
-            yield from self._halving(*half, newest_first=newest_first, most=most)
+            yield from self._halving(self._count(*half), newest_first=newest_first, most=most)
 
-    def _count(self, since: datetime, until: datetime) -> int:
-        return self.read(updated_since=since, updated_until=until, limit=1).total
+    def _count(self, since: datetime, until: datetime) -> _Stretch[T]:
+        read_at = self.now()
+        return _Stretch(since, until, read_at, self.read(updated_since=since, updated_until=until, limit=1))
 
     def _resume_at(self) -> datetime:
         with self.store.read() as tx:
