@@ -33,7 +33,7 @@ def announce(services: Services, launch: Launch, rule: DagRule, outcome: Outcome
     if sent and finding and outcome.diagnosis:
         with suppress(StoreError), services.store.write() as tx:  # the watch tries too
             now = services.airflow.now()
-            services.incidents.attach_diagnosis(tx, finding, outcome.diagnosis, now)
+            services.incidents.attach_diagnoses(tx, [(finding, outcome.diagnosis)], now)
         services.notifier.deliver(0)
     return outcome
 

@@ -70,13 +70,15 @@ class Incidents:
         if tracker.states:
             self._save(tx, stored, tracker.states, tracker.notify(silences.active(tx, self.clock())))
 
-    def attach_diagnosis(
-        self, tx: Transaction, finding: Finding, diagnosis: Diagnosis, now: datetime
+    def attach_diagnoses(
+        self, tx: Transaction, diagnosed: Iterable[tuple[Finding, Diagnosis]], now: datetime
     ) -> None:
         """A diagnosis that comes after the alert is sent as one update."""
         stored, tracker = self._track(tx, now)
-        diagnosed = with_earlier_failures(tx, replace(finding, diagnosis=diagnosis), _beginnings(stored))
-        tracker.attach_diagnosis(diagnosed, diagnosis)
+        began = _beginnings(stored)
+        for finding, diagnosis in diagnosed:
+            whole = with_earlier_failures(tx, replace(finding, diagnosis=diagnosis), began)
+            tracker.attach_diagnosis(whole, diagnosis)
         self._save(tx, stored, tracker.states, tracker.notify(silences.active(tx, self.clock())))
 
     def get(self, tx: Transaction, incident_id: str) -> Incident:

@@ -30,7 +30,11 @@ _OF_INCIDENT = _SELECT.where(
 ).order_by(_NEWEST_FIRST)
 _UNREPAIRED = _row.state.in_([ProblemState.OPEN.value, ProblemState.SUPERSEDED.value])
 _REPAIRABLE = sa.union(_BY_RUN.where(_UNREPAIRED), _OF_DAG.where(_UNREPAIRED, among(_row.covers, "covers")))
-_UNDIAGNOSED = _SELECT.where(_row.diagnose_at.is_not(None)).order_by(_row.diagnose_at).limit(1)
+_UNDIAGNOSED = (
+    _SELECT.where(_row.diagnose_at.is_not(None))
+    .order_by(_row.diagnose_at)
+    .limit(sa.bindparam("most", type_=sa.Integer))
+)
 _LISTED = sa.select(*_row["incident_id", "dag_id", "run_id", "task_id", "state", "error", "since"]).where(
     of_airflow(problems)
 )
@@ -105,9 +109,9 @@ def about_runs(tx: Transaction, incident: Incident) -> list[Problem]:
     return parse(tx.run(_SELECT.where(column == incident.id, _row.run_id.is_not(None))))
 
 
-def next_to_diagnose(tx: Transaction) -> Problem | None:
-    """The open problem whose log is to be read again soonest."""
-    return next(iter(parse(tx.run(_UNDIAGNOSED))), None)
+def next_to_diagnose(tx: Transaction, most: int) -> list[Problem]:
+    """The open problems whose logs are to be read again soonest."""
+    return parse(tx.run(_UNDIAGNOSED, most=most))
 
 
 def listed(

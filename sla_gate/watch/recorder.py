@@ -10,10 +10,10 @@ from sla_gate.collect.queue import Commit, Priority, Reading
 from sla_gate.config import RuleSet
 from sla_gate.detect.evaluation import Evaluation
 from sla_gate.diagnosis import pending
+from sla_gate.diagnosis.enrich import PARALLEL_READS
 from sla_gate.gate.follow_up import FollowUp
 from sla_gate.model import AttemptRecord, Finding, Kind, Result, Severity
 from sla_gate.model.airflow import asset_named_by
-from sla_gate.model.problem import Problem
 from sla_gate.services import Services
 from sla_gate.store import (
     Transaction,
@@ -28,6 +28,7 @@ from sla_gate.store import (
 )
 from sla_gate.store.explanations import Wanted
 from sla_gate.store.mirror import facts, pruning, wakeups
+from sla_gate.threads import start
 from sla_gate.watch.evaluate import DagOutcome
 from sla_gate.watch.root_cause import save_links
 from sla_gate.watch.root_errors import RootErrors
@@ -47,7 +48,7 @@ class Recorder:
         self.healthy = True
         self._services, self._rules, self._writer, self._deliver = services, rules, writer, deliver
         self._root_errors = RootErrors(services, rules)
-        self._undiagnosed: Problem | None = None  # the next one due
+        self._undiagnosed: list[Finding] = []  # the next ones due
         self._recorded_at: datetime | None = None
         self._usage = services.airflow.usage
 
@@ -92,21 +93,23 @@ class Recorder:
 
     def late_logs(self) -> Iterator[Reading]:
         """Completes the diagnoses whose log came too slowly for the alert, as that of a dead worker does."""
-        finding = self._undiagnosed and self._undiagnosed.finding
-        due_at = finding and finding.diagnosis and finding.diagnosis.retry_at
         now = self._services.airflow.now()
-        # Storing it also sends the reminders that are due, which must not go by an old evaluation.
-        is_current = self._recorded_at and now - self._recorded_at < EVALUATION_LASTS
-        if finding and due_at and due_at <= now and is_current:
-            read = partial(self._read_log, finding)
+        due = [one for one in self._undiagnosed if one.diagnosis and (one.diagnosis.retry_at or now) <= now]
+        # Storing them also sends the reminders that are due, which must not go by an old evaluation.
+        if due and self._recorded_at and now - self._recorded_at < EVALUATION_LASTS:
+            read = partial(self._read_logs, due)
             yield Reading("logs", read, Priority.URGENT, is_optional=True, in_background=True)
 
-    def _read_log(self, finding: Finding) -> Commit:
+    def _read_logs(self, findings: Sequence[Finding]) -> Commit:
+        """Several at once, since each commit goes through all open incidents."""
         services = self._services
-        diagnosis = pending.read_again(services.airflow, services.settings, finding)
+        reads = [
+            start(partial(pending.read_again, services.airflow, services.settings, one)) for one in findings
+        ]
+        diagnosed = [(one, read.result()) for one, read in zip(findings, reads, strict=True)]
 
         def commit(tx: Transaction) -> None:
-            services.incidents.attach_diagnosis(tx, finding, diagnosis, services.airflow.now())
+            services.incidents.attach_diagnoses(tx, diagnosed, services.airflow.now())
             self._take_stock(tx)
 
         return commit
@@ -117,7 +120,7 @@ class Recorder:
         self.healthy = not any(
             one.kind is Kind.WATCH_DEGRADED and one.severity is Severity.CRITICAL for one in found
         )
-        self._undiagnosed = problems.next_to_diagnose(tx)
+        self._undiagnosed = [one.finding for one in problems.next_to_diagnose(tx, PARALLEL_READS)]
 
     def _count_usage(self) -> None:
         usage, progress = self._services.airflow.usage, self._writer.progress

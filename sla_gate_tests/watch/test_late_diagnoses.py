@@ -3,6 +3,7 @@
 from threading import Event
 
 from sla_gate.collect import queue
+from sla_gate.incidents.service import Incidents
 from sla_gate.watch.scan import scan
 from sla_gate_tests.gate.logs import give_log
 from sla_gate_tests.watch.histories import SECOND
@@ -45,3 +46,22 @@ def test_a_scan_waits_for_a_late_log(scene, monkeypatch):
     scan(scene.services)
 
     assert errors(scene) == {"etl": "KeyError: 'region'"}
+
+
+def test_many_late_logs_are_stored_a_few_at_a_time(scene, monkeypatch):
+    dag_ids, sizes, attach = [f"d{n}" for n in range(10)], [], Incidents.attach_diagnoses
+    scene.poll()
+    for dag_id in dag_ids:
+        scene.fail(dag_id, "run")
+    scene.until(scene.now + 2 * SECOND, SECOND)
+    for dag_id in dag_ids:
+        give_log(scene.airflow, dag_id, "run")
+
+    def noting(self, tx, diagnosed, now):
+        sizes.append(len(diagnosed))
+        attach(self, tx, diagnosed, now)
+
+    monkeypatch.setattr(Incidents, "attach_diagnoses", noting)
+    scene.until(scene.now + 20 * SECOND, 10 * SECOND)
+
+    assert (errors(scene), sizes) == (dict.fromkeys(dag_ids, "KeyError: 'region'"), [4, 4, 2])
