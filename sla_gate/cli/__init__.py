@@ -37,6 +37,8 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     logging.getLogger("sla_gate").addHandler(logging.StreamHandler())
+    # It prints a traceback for a Ctrl-C that comes while a connection closes.
+    logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
     try:
         sys.exit(cli(prog_name="sla-gate", standalone_mode=False) or 0)
     except click.ClickException as error:
