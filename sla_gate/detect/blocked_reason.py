@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from sla_gate.detect.auto_sla import LONGEST_QUEUE
 from sla_gate.detect.context import DagContext
 from sla_gate.detect.detectors.airflow_down import clause
 from sla_gate.humanize import plural
@@ -103,10 +104,18 @@ def estimate_end_of_wait(context: DagContext) -> datetime | None:
     context.require_past()
     longest = max((one.run.duration or timedelta() for one in context.good_runs), default=None)
     wait = WAIT_WITHOUT_HISTORY if longest is None else max(LEAST_WAIT, longest * WAIT_FACTOR)
-    # A run that has had to wait, for a sensor or a slot, is not hung while it goes from task to task.
+    # A run that has had to wait, for a sensor or a slot, is not hung while it goes from task to task,
+    # or waits in a queue that moves.
     running = (one for one in context.unfinished if one.run.state is RunState.RUNNING)
-    progress = (task.ended if task.done else task.started for one in running for task in context.tasks(one))
-    return max([*holders, *filter(None, progress)]) + wait
+    tasks = [task for one in running for task in context.tasks(one)]
+    progress = (task.ended if task.done else task.started for task in tasks)
+    moved_at = context.visibility.backlog_moved_at
+    in_line = (
+        min(moved_at + context.rule.start_within, task.waiting_since + LONGEST_QUEUE)
+        for task in tasks
+        if moved_at and task.waiting_since
+    )
+    return max([max([*holders, *filter(None, progress)]) + wait, *in_line])
 
 
 def slot_freed_at(context: DagContext) -> datetime | None:

@@ -27,6 +27,21 @@ def test_a_run_that_is_due_hours_later_is_forecast(chain):
     assert chain.sent == ["02:10 finance report will_be_late"]
 
 
+def test_a_running_dag_whose_sensor_has_not_started_is_not_taken_for_the_root(chain):
+    chain.add("clean", "sensor")
+    chain.add("report", "asset", "clean", ready=3.5 * HOUR)
+    chain.rules(REPORT)
+    chain.scene.begin("01:00")
+    chain.poll()
+    chain.scene.now = chain.scene.time("02:00")
+    for dag_id in "ingest", "clean":
+        chain.start_scheduled(dag_id)
+    chain.airflow.set_task("clean", "today", "wait", "scheduled", started=None, waits_for=())
+    chain.at("02:01", chain.fail)
+
+    assert chain.sent == ["02:01 data ingest failed", "02:01 finance ingest failed blocked"]
+
+
 @pytest.mark.parametrize("link", LINKS[:2])
 def test_a_delay_is_a_forecast_when_the_deadline_goes_out_of_reach(chain3, link):
     chain3.add("report", link)

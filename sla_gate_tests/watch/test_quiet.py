@@ -35,6 +35,17 @@ def rush(scene, state, *, running=1, waiting=6):
     scene.until(scene.now + MINUTE)
 
 
+def move_the_queue(scene, minutes):
+    """For so long, another DAG's task starts every 8 minutes, after waiting as long."""
+    for n in range(minutes // 8):
+        scene.airflow.add_run("other", f"r{n}", "running", run_type="backfill")
+        scene.airflow.set_task("other", f"r{n}", "load", "queued")
+        scene.poll()
+        jump(scene, scene.now + 8 * MINUTE - SECOND)
+        scene.now += SECOND
+        scene.airflow.set_task("other", f"r{n}", "load", "running")
+
+
 @pytest.mark.parametrize("state", ["scheduled", "queued"])
 def test_a_queue_for_the_executor_is_stuck_only_once_it_stands_still(either, state):
     rush(either, state)
@@ -264,13 +275,7 @@ def test_a_learnt_limit_does_not_count_the_wait_in_a_moving_queue(scene, rule, w
     airflow = scene.airflow
     start(scene)
     airflow.set_task("etl", "today", "load", "scheduled")
-    for n in range(waits // 8):
-        airflow.add_run("other", f"r{n}", "running", run_type="backfill")
-        airflow.set_task("other", f"r{n}", "load", "queued")
-        scene.poll()
-        jump(scene, scene.now + 8 * MINUTE - SECOND)
-        scene.now += SECOND
-        airflow.set_task("other", f"r{n}", "load", "running")
+    move_the_queue(scene, waits)
     airflow.set_task("etl", "today", "load", "running")
     end(scene, after=works * MINUTE, wait=None)
 
@@ -383,6 +388,19 @@ def test_a_run_that_holds_the_only_slot_causes_no_missed_run_while_it_makes_prog
     jump(scene, "07:00")
 
     assert alerts(scene) == ["Wed 06:55 missed critical"]
+
+
+@pytest.mark.parametrize(("moves_for", "missed_at"), [(80, "06:30"), (160, "07:00")])
+def test_a_run_that_holds_the_only_slot_causes_no_missed_run_while_it_is_in_a_moving_queue(
+    scene, moves_for, missed_at
+):
+    scheduled(scene, "start_within: 10m", cron="0 * * * *", every=HOUR, max_active_runs=1)
+    start(scene, following=HOUR)
+    scene.airflow.set_task("etl", "today", "load", "scheduled")
+    move_the_queue(scene, moves_for)
+    scene.until("07:45")
+
+    assert [m.time for m in scene.alerts if m.kind == "missed"] == [missed_at]
 
 
 def test_a_run_for_which_others_are_missed_is_not_also_sent_as_slow(scene):

@@ -142,7 +142,9 @@ class Chain:
         last = max(earlier, key=lambda one: one.ended or one.due, default=None)
         trouble = Trouble.RETRYING if last and last.state is RunState.FAILED else Trouble.RUNNING
         root = replace(_root(context, trouble, run.attempt), run_id=run.run_id)
-        own = RootDelay(root, finish, timedelta(), began + OVERDUE_FACTOR * (span.usual or timedelta()))
+        # A delay that lies ahead of it, at a sensor that has not started, is not its own.
+        alone = self._now + span.quick if any(one.finish >= finish for one in estimate.causes) else finish
+        own = RootDelay(root, alone, timedelta(), began + OVERDUE_FACTOR * (span.usual or timedelta()))
         steady_until = finish if waits.is_done and run.started else min(estimate.steady_until, finish)
         return Estimate(finish, (own, *estimate.causes), False, steady_until, waits.needs)
 
