@@ -10,7 +10,6 @@ from sla_gate.collect.queue import Commit, Priority, Reading
 from sla_gate.config import RuleSet
 from sla_gate.detect.evaluation import Evaluation
 from sla_gate.diagnosis import pending
-from sla_gate.diagnosis.enrich import PARALLEL_READS
 from sla_gate.gate.follow_up import FollowUp
 from sla_gate.model import AttemptRecord, Finding, Kind, Result, Severity
 from sla_gate.model.airflow import asset_named_by
@@ -28,7 +27,6 @@ from sla_gate.store import (
 )
 from sla_gate.store.explanations import Wanted
 from sla_gate.store.mirror import facts, pruning, wakeups
-from sla_gate.threads import start
 from sla_gate.watch.evaluate import DagOutcome
 from sla_gate.watch.root_cause import save_links
 from sla_gate.watch.root_errors import RootErrors
@@ -37,6 +35,8 @@ from sla_gate.why.findings import add_causes, renewed_since, wanted_for
 
 EVALUATION_LASTS = timedelta(seconds=30)
 PRUNE_EVERY = timedelta(hours=1)
+MOST_LOGS = 20  # in one reading, which starts none after LOGS_STEP
+LOGS_STEP = timedelta(seconds=0.5)
 MOST_OF_A_DAG = 10  # at once: thousands of runs that are late together have one reason
 JUST_ENDED = timedelta(minutes=5)  # the file of a run that ended earlier may have been edited since
 
@@ -101,12 +101,13 @@ class Recorder:
             yield Reading("logs", read, Priority.URGENT, is_optional=True, in_background=True)
 
     def _read_logs(self, findings: Sequence[Finding]) -> Commit:
-        """Several at once, since each commit goes through all open incidents."""
-        services = self._services
-        reads = [
-            start(partial(pending.read_again, services.airflow, services.settings, one)) for one in findings
-        ]
-        diagnosed = [(one, read.result()) for one, read in zip(findings, reads, strict=True)]
+        """Several for one commit, which goes through all open incidents."""
+        services, diagnosed = self._services, []
+        until = services.airflow.now() + LOGS_STEP
+        for finding in findings:
+            diagnosed.append((finding, pending.read_again(services.airflow, services.settings, finding)))
+            if services.airflow.now() >= until:
+                break
 
         def commit(tx: Transaction) -> None:
             services.incidents.attach_diagnoses(tx, diagnosed, services.airflow.now())
@@ -120,7 +121,7 @@ class Recorder:
         self.healthy = not any(
             one.kind is Kind.WATCH_DEGRADED and one.severity is Severity.CRITICAL for one in found
         )
-        self._undiagnosed = [one.finding for one in problems.next_to_diagnose(tx, PARALLEL_READS)]
+        self._undiagnosed = [one.finding for one in problems.next_to_diagnose(tx, MOST_LOGS)]
 
     def _count_usage(self) -> None:
         usage, progress = self._services.airflow.usage, self._writer.progress

@@ -2,6 +2,8 @@
 
 from threading import Event
 
+import pytest
+
 from sla_gate.collect import queue
 from sla_gate.incidents.service import Incidents
 from sla_gate.watch.scan import scan
@@ -48,7 +50,8 @@ def test_a_scan_waits_for_a_late_log(scene, monkeypatch):
     assert errors(scene) == {"etl": "KeyError: 'region'"}
 
 
-def test_many_late_logs_are_stored_a_few_at_a_time(scene, monkeypatch):
+@pytest.mark.parametrize(("reply_seconds", "batches"), [(0, [10]), (1, [1] * 10)])
+def test_late_logs_are_stored_together_if_they_come_quickly(scene, monkeypatch, reply_seconds, batches):
     dag_ids, sizes, attach = [f"d{n}" for n in range(10)], [], Incidents.attach_diagnoses
     scene.poll()
     for dag_id in dag_ids:
@@ -62,6 +65,7 @@ def test_many_late_logs_are_stored_a_few_at_a_time(scene, monkeypatch):
         attach(self, tx, diagnosed, now)
 
     monkeypatch.setattr(Incidents, "attach_diagnoses", noting)
-    scene.until(scene.now + 20 * SECOND, 10 * SECOND)
+    scene.slow_down(reply_seconds)
+    scene.until(scene.now + 100 * SECOND, 10 * SECOND)
 
-    assert (errors(scene), sizes) == (dict.fromkeys(dag_ids, "KeyError: 'region'"), [4, 4, 2])
+    assert (errors(scene), sizes) == (dict.fromkeys(dag_ids, "KeyError: 'region'"), batches)
