@@ -90,7 +90,7 @@ class Visibility:
     gated: Collection[tuple[str, str]] = ()  # DAG and run ids that the gate will announce itself
     pools: Mapping[str, Pool] = field(default_factory=dict)
     pool_starts: Mapping[str, datetime] = field(default_factory=dict)  # the last start of a task in each
-    backlog_moved_at: datetime | None = None  # the last start of a task that had waited for the executor
+    backlog_moved_at: datetime | None = None  # the last start of a task while tasks waited for the executor
 
 
 @dataclass

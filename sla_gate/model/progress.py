@@ -139,7 +139,7 @@ class Progress:
     in_use: set[str] = field(default_factory=set)  # the components that were ever seen healthy or needed
     pools: dict[str, Pool] = field(default_factory=dict)
     pool_starts: dict[str, datetime] = field(default_factory=dict)  # the last start of a task in each
-    backlog_moved_at: datetime | None = None  # the last start of a task that had waited for the executor
+    backlog_moved_at: datetime | None = None  # the last start of a task while tasks waited for the executor
     most_running: int = 0  # tasks, at any one time
     failing: dict[str, Failure] = field(default_factory=dict)  # by the reading's key
     advanced_at: datetime | None = None  # when something that an evaluation waited for was last read

@@ -20,7 +20,7 @@ EDGES_LAST = timedelta(hours=1)  # for a DAG with a finding
 _MAY_BE_EFFECTS = frozenset(
     {Kind.FAILED, Kind.MISSED, Kind.LATE, Kind.STALE, Kind.STUCK, Kind.SLOW, Kind.WILL_BE_LATE}
 )
-_KIND_OF = {
+KIND_OF = {
     Trouble.FAILED: Kind.FAILED,
     Trouble.RETRYING: Kind.FAILED,
     Trouble.BROKEN: Kind.DAG_UNAVAILABLE,
@@ -58,7 +58,7 @@ def _like(other: Finding | None, finding: Finding) -> Finding:
 
 
 def caused(finding: Finding, cause: RootDelay) -> Finding:
-    key: Key = _KIND_OF[cause.root.trouble], cause.root.dag_id, ""
+    key: Key = KIND_OF[cause.root.trouble], cause.root.dag_id, ""
     root = replace(cause.root, via=tuple(dag_id for dag_id in cause.root.via if dag_id != finding.dag_id))
     return replace(finding, caused_by=key, upstream=root, catching_up_until=cause.overdue_at)
 

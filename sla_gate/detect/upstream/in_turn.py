@@ -9,14 +9,12 @@ from sla_gate.detect.detectors.slow import learnt_limit
 from sla_gate.detect.detectors.stale import NotStarted
 from sla_gate.detect.detectors.stuck import TasksWaiting
 from sla_gate.detect.limits import learnt_sla
+from sla_gate.detect.upstream.blame import KIND_OF
 from sla_gate.detect.upstream.chain import Chain
 from sla_gate.model import Finding, Kind, Pool, Task
 from sla_gate.model.progress import Need, Topic
-from sla_gate.model.upstream import Trouble
 
 ActiveTasks = Callable[[], Iterable[Task]]  # those of all DAGs
-
-_REPORTED_AS = {Trouble.RUNNING: Kind.SLOW, Trouble.IDLE: Kind.STALE}
 
 
 def withhold_usual_waits(context: DagContext, chain: Chain, active: ActiveTasks) -> None:
@@ -53,9 +51,10 @@ def _is_on_its_way(context: DagContext, chain: Chain, finding: Finding) -> bool:
     if finding.upstream is None:
         awaited = chain.estimate(chain.held_up_by(context, attempt))
         return awaited.is_done and context.now < awaited.finish + context.rule.start_within
-    kind = _REPORTED_AS.get(finding.upstream.trouble)
+    if (kind := KIND_OF.get(finding.upstream.trouble)) not in (Kind.SLOW, Kind.STALE):
+        return False
     # A root that nothing starts may have a later limit than the DAGs behind it, or none.
-    if kind is None or (kind is Kind.STALE and context.now >= finding.since + context.rule.start_within):
+    if kind is Kind.STALE and context.now >= finding.since + context.rule.start_within:
         return False
     root = chain.context_of(finding.upstream.dag_id)
     return bool(
